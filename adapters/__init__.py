@@ -1,0 +1,1 @@
+"""One small module per library, each turning its models into a `BaseModel`."""

@@ -1,0 +1,71 @@
+"""What the library raises. Each message names the value at fault and the remedy."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable
+from itertools import islice
+from types import ModuleType
+
+
+class IndirectRecError(ValueError):
+    """Bad input. The call that raised it changed nothing."""
+
+
+class ModelError(IndirectRecError):
+    """The base model is unsupported, unfitted or inconsistent."""
+
+
+class IdError(IndirectRecError):
+    """Ids are malformed, repeated or out of step with the model."""
+
+
+class UnknownIdError(IdError):
+    """An id names no user or item."""
+
+
+class ContentError(IndirectRecError):
+    """Item or user content can't be read."""
+
+
+class EventError(IndirectRecError):
+    """Interactions, events or a history can't be read."""
+
+
+class OptionError(IndirectRecError):
+    """An argument is out of range, or conflicts with another."""
+
+
+class StorageError(IndirectRecError):
+    """A saved folder can't be read or written."""
+
+
+class MissingExtraError(IndirectRecError):
+    """An optional library is not installed."""
+
+
+class IndirectRecWarning(UserWarning):
+    """The call worked, but its result deserves a look."""
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    """Quote the first few values for a message.
+
+    >>> examples(["a", 2, 3, 4])
+    "'a', 2, 3, ..."
+    """
+    first = [repr(value)[:60] for value in islice(values, most + 1)]
+    return ", ".join([*first[:most], "..."] if len(first) > most else first)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        raise MissingExtraError(
+            f"This needs {error.name}, which is not installed. "
+            f'Install the extra: pip install ".[{extra}]" in the indirect-rec checkout.'
+        ) from None

@@ -1,0 +1,1 @@
+"""Serving the grown catalogue elsewhere."""

@@ -1,0 +1,1 @@
+"""Learning from an item's first events."""

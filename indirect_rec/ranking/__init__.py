@@ -1,0 +1,1 @@
+"""Filters, top-n, quotas and exploration."""

@@ -1,0 +1,1 @@
+"""Content to an estimate for a new item."""

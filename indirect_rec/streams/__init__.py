@@ -1,0 +1,1 @@
+"""Models that learn one event at a time."""

@@ -1,0 +1,1 @@
+"""Users the base model has not met."""
