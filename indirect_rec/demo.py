@@ -31,9 +31,9 @@ DESKS = {
     "markets": ("money", "Shares, Bonds, Currencies, Metals", "rally, slide, hold steady"),
     "housing": ("money", "Rents, Mortgages, House prices, Land taxes", "soar, ease, hit a peak"),
     "space": ("science", "Rockets, Satellites, Telescopes, Probes", "launch, go dark, send data"),
-    "health": ("science", "Vaccines, Antibiotics, Diets, Scans", "on trial, save lives, fall short"),
-    "film": ("culture", "Thrillers, Comedies, Westerns, Cartoons", "fill cinemas, flop, win prizes"),
-    "music": ("culture", "Choirs, Orchestras, Rappers, Jazz bands", "go on tour, sell out, reunite"),
+    "health": ("science", "Vaccines, Antibiotics, Diets, Scans", "on trial, pay off, fall short"),
+    "film": ("culture", "Thrillers, Comedies, Westerns, Cartoons", "pack halls, flop, win prizes"),
+    "music": ("culture", "Choirs, Orchestras, Rappers, Jazz bands", "on tour, sell out, reunite"),
 }  # fmt: skip
 
 
