@@ -1,0 +1,139 @@
+"""Saving and loading, and what a process remembers of a folder in between."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from indirect_rec.errors import StorageError
+from indirect_rec.storage.data_files import DataReader, DataWriter, damaged
+from indirect_rec.storage.folder import claimed, commit, is_complete, last_version_in_names
+from indirect_rec.storage.manifest import MANIFEST, Manifest, NewerFormatError, read_manifest
+from indirect_rec.storage.records import RecordReader, Records, RecordWriter, files_of, reachable
+
+
+@dataclass(frozen=True, eq=False)
+class Checkout:
+    """One save of one folder, as this process last wrote or read it.
+
+    It holds the saved objects, so that the next `write` or `read` can skip them. A pickled copy
+    leaves them behind, and so writes or reads in full once.
+    """
+
+    path: Path
+    version: int
+    stamp: str = field(repr=False)
+    # The stamps of folders used before, so that saving a backup doesn't hide that we are stale.
+    earlier: dict[Path, str] = field(repr=False)
+    records: Records = field(default_factory=dict, repr=False)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Checkout, (self.path, self.version, self.stamp, self.earlier)
+
+
+def write(
+    path: str | os.PathLike[str], root: Any, since: Checkout | None, *, overwrite: bool = False
+) -> Checkout:
+    """Save `root` as the folder's next version, writing only what `since` doesn't hold.
+
+    If someone else has saved there after `since`, the call is refused. `overwrite=True` trusts
+    nothing in the folder: it replaces any version, damaged or not, and writes everything.
+    """
+    folder = _absolute(path)
+    try:
+        with claimed(folder):
+            old = _replaceable(folder, _stamps(since).get(folder.resolve()), overwrite)
+            version = 1 + (old.version if old else last_version_in_names(folder))
+            data = DataWriter(folder, version)
+            writer = RecordWriter(data, {} if overwrite else _reusable(folder, old, since))
+            address = writer.store(root)
+            data.flush()
+            records = reachable(address, writer.records)
+            files = (old.files if old else {}) | data.files
+            manifest = Manifest(version, address, {n: files[n] for n in sorted(files_of(records))})
+            commit(folder, manifest)
+    except OSError as error:
+        raise StorageError(
+            f"Can't save to {folder}: {error}. Give a folder that is writable and has room."
+        ) from error
+    return Checkout(folder, version, manifest.stamp, _stamps(since), records)
+
+
+def read(path: str | os.PathLike[str], since: Checkout | None = None) -> tuple[Any, Checkout]:
+    """Load the folder's latest version, reusing the objects that `since` already holds."""
+    folder = _absolute(path)
+    held = since.records if since else {}
+    try:
+        manifest, data = _open_latest(folder, files_of(held))
+    except OSError as error:
+        raise StorageError(f"Can't load {folder}: {error}. Make it readable.") from error
+    reader = RecordReader(data, held)
+    try:
+        root = reader.fetch(manifest.root)
+    except StorageError as error:
+        raise StorageError(f"Can't load {folder}. {error}") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise damaged(folder, f"holds a malformed record ({error!r:.200})") from error
+    records = reachable(manifest.root, reader.records)
+    return root, Checkout(folder, manifest.version, manifest.stamp, _stamps(since), records)
+
+
+def is_current(checkout: Checkout) -> bool:
+    """Say whether the folder still holds this save. It reads one small file."""
+    try:
+        with open(os.path.join(checkout.path, MANIFEST), "rb", buffering=0) as manifest:
+            return checkout.stamp.encode() in manifest.read()
+    except OSError:
+        return False
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise StorageError(f"The path is {path!r:.60}. Give a folder's path as a str or a Path.")
+    return Path(path).expanduser().absolute()  # links stay, so readers follow one that is moved
+
+
+def _stamps(since: Checkout | None) -> dict[Path, str]:
+    return {**since.earlier, since.path.resolve(): since.stamp} if since else {}
+
+
+def _replaceable(folder: Path, last_seen: str | None, overwrite: bool) -> Manifest | None:
+    """Return the manifest that a save would replace, unless that could lose someone's write."""
+    try:
+        old = read_manifest(folder)
+    except StorageError as error:
+        if overwrite or not (last_seen or isinstance(error, NewerFormatError)):
+            return None
+        raise StorageError(f"{error} To replace it, save with overwrite=True.") from None
+    if old and last_seen not in (None, old.stamp) and not overwrite:
+        raise StorageError(
+            f"This copy is stale: another writer has since saved version {old.version} to "
+            f"{folder}. Call refresh() and apply the change again, or save with overwrite=True "
+            "to discard the other writer's changes."
+        )
+    return old
+
+
+def _reusable(folder: Path, old: Manifest | None, since: Checkout | None) -> Records:
+    if since and old and since.stamp == old.stamp and is_complete(folder, old):
+        return since.records
+    return {}
+
+
+def _open_latest(folder: Path, held_files: set[str]) -> tuple[Manifest, DataReader]:
+    """Readers take no lock. If a save removes a file first, they move on to that save."""
+    manifest = read_manifest(folder)
+    while manifest:
+        wanted = {name: info for name, info in manifest.files.items() if name not in held_files}
+        try:
+            return manifest, DataReader(folder, wanted)
+        except FileNotFoundError as error:
+            tried, manifest = manifest, read_manifest(folder)
+            if manifest == tried:
+                raise damaged(Path(error.filename), "is missing") from None
+    raise StorageError(
+        f"{folder} is not a saved recommender: it has no {MANIFEST}. "
+        "Give the folder that was passed to save()."
+    )

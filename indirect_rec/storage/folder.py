@@ -1,0 +1,85 @@
+"""A writer's dealings with the folder: claiming it, committing a save and clearing up."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from indirect_rec.errors import StorageError, examples
+from indirect_rec.storage.data_files import NAME, write_durably
+from indirect_rec.storage.manifest import MANIFEST, Manifest, read_manifest
+
+_LOCK, _DRAFT = "writer.lock", "manifest.draft"
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Be the only writer of a folder that is new, empty or ours, and leave no spare file in it."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        _flush(folder.parent)
+    names = set(os.listdir(folder)) - {_LOCK}
+    if names and not any(map(NAME.fullmatch, names)):
+        raise StorageError(
+            f"{folder} is not a saved recommender, and holds {examples(sorted(names))}. "
+            "Save to a new or empty folder."
+        )
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise StorageError(
+            f"Another writer is saving to {folder}. Let one process do the saving, or wait, "
+            "refresh() and apply the change again."
+        ) from None
+    with lock:
+        _sweep(folder)  # a killed save may have left the disk full
+        try:
+            yield
+        finally:
+            _sweep(folder)
+
+
+def commit(folder: Path, manifest: Manifest) -> None:
+    write_durably(folder / _DRAFT, manifest.to_bytes())
+    _flush(folder)  # the data files' names must be on disk before a manifest that lists them
+    os.replace(folder / _DRAFT, folder / MANIFEST)
+    _flush(folder)
+
+
+def is_complete(folder: Path, manifest: Manifest) -> bool:
+    """Say whether every file is there at its full size. It reads none of them."""
+    try:
+        return all((folder / n).stat().st_size == i["size"] for n, i in manifest.files.items())
+    except FileNotFoundError:
+        return False
+
+
+def last_version_in_names(folder: Path) -> int:
+    matches = map(NAME.fullmatch, os.listdir(folder))
+    return max((int(match["version"]) for match in matches if match), default=0)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove our files that the manifest doesn't list. What can't go now goes at the next save."""
+    with suppress(OSError, StorageError):
+        (folder / _DRAFT).unlink(missing_ok=True)
+        manifest = read_manifest(folder)
+        needed = manifest.files if manifest else {}
+        spare = [name for name in os.listdir(folder) if NAME.fullmatch(name) and name not in needed]
+        if spare:
+            _flush(folder)  # or a power cut could bring back a manifest that lists them
+        for name in spare:
+            (folder / name).unlink()
+
+
+def _flush(folder: Path) -> None:
+    if os.name == "posix":  # Windows can't open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
