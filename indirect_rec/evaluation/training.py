@@ -5,10 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
-from indirect_rec.arrays import Sparse
+from indirect_rec.arrays import Rows, Sparse
+from indirect_rec.evaluation.metrics import ndcg, top_lists
+from indirect_rec.evaluation.splits import HELD_OUT_SHARE, PAIR, is_liked
+
+ALPHAS = (2.0, 6.0, 18.0, 54.0)
+MOST_VALIDATION_SCORES = 20_000_000
 
 
 def train_als(
@@ -16,16 +22,51 @@ def train_als(
     *,
     factors: int = 64,
     regularization: float = 30.0,
-    alpha: float = 5.0,
+    alpha: float | None = None,
     seed: int = 0,
 ) -> Any:
-    """Fit implicit's ALS to a users-by-items matrix, on the CPU and without a progress bar."""
+    """Fit implicit's ALS to a users-by-items matrix, on the CPU and without a progress bar.
+
+    Unless `alpha` is given, it is chosen on a held-out fifth of the matrix: sparse data needs
+    several times more confidence in each event than dense data does.
+    """
     from implicit.cpu.als import AlternatingLeastSquares
 
-    # implicit runs its own threads, and slows down badly when BLAS starts more.
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(
-            factors=factors, regularization=regularization, alpha=alpha, random_state=seed
-        )
-        model.fit(sp.csr_matrix(matrix, dtype=np.float32, copy=True), show_progress=False)
-    return model
+    def fit(weights: Sparse, alpha: float) -> Any:
+        # implicit runs its own threads, and slows down badly when BLAS starts more.
+        with threadpool_limits(1, "blas"):
+            model = AlternatingLeastSquares(factors, regularization, alpha, random_state=seed)
+            model.fit(weights, show_progress=False)
+        return model
+
+    matrix = sp.csr_matrix(matrix, dtype=np.float32, copy=True)
+    if alpha is None:
+        kept, held_out, users = _validation_split(matrix, np.random.default_rng(seed))
+
+        def accuracy(candidate: float) -> float:
+            trial = fit(kept, candidate)
+            scores = trial.user_factors[users] @ trial.item_factors.T
+            return ndcg(top_lists(scores, 20, kept[users]), held_out[users])
+
+        alpha = max(ALPHAS, key=accuracy) if len(users) else ALPHAS[0]
+    return fit(matrix, alpha)
+
+
+def as_likes(events: pd.DataFrame, min_weight: float | None = None) -> pd.DataFrame:
+    """Reduce events to the first of each pair, weighted 1 if the pair is liked and -1 if not.
+
+    Quantities, play counts and stars come in units that no fixed ALS settings suit.
+    """
+    likes = events.assign(weight=np.where(is_liked(events, min_weight), 1.0, -1.0))
+    if "timestamp" in likes:
+        likes = likes.sort_values("timestamp", kind="stable")
+    return likes.drop_duplicates(PAIR, ignore_index=True)
+
+
+def _validation_split(matrix: Sparse, rng: np.random.Generator) -> tuple[Sparse, Sparse, Rows]:
+    kept = matrix.copy()
+    kept.data[rng.random(kept.nnz) < HELD_OUT_SHARE] = 0
+    kept.eliminate_zeros()
+    held_out = (matrix - kept) > 0
+    users = rng.permutation(np.flatnonzero(held_out.getnnz(axis=1)))
+    return kept, held_out, users[: max(100, MOST_VALIDATION_SCORES // matrix.shape[1])]

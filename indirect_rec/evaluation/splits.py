@@ -1,0 +1,247 @@
+"""Hide items from training, at random or by time."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from indirect_rec.arrays import Id, Mask, Rows, Sparse
+from indirect_rec.errors import EventError, IdError, IndirectRecWarning, OptionError, examples
+
+PAIR = ["user_id", "item_id"]
+HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Split:
+    """Training events, and the test events that a recommender should find.
+
+    Users and items go by row number, also in the tables' id columns; `user_ids` and `item_ids`
+    hold the original ids. The `n_known` items of the training events come first and the new ones
+    follow, each group shuffled so that a row number gives nothing away.
+
+    `test_events` has one row for each pair that was liked and is not in training, in time order
+    (in random order without timestamps). Those marked `in_mixed` sample known and new items at one
+    rate, so that a list gains nothing by favouring either.
+    """
+
+    user_ids: list[Id]
+    item_ids: list[Id]
+    n_known: int
+    items: pd.DataFrame
+    train_events: pd.DataFrame
+    test_events: pd.DataFrame
+
+    @property
+    def is_new(self) -> Mask:
+        return np.arange(len(self.item_ids)) >= self.n_known
+
+    @property
+    def known_rows(self) -> Rows:
+        return np.flatnonzero(~self.is_new)
+
+    @property
+    def new_rows(self) -> Rows:
+        return np.flatnonzero(self.is_new)
+
+    @cached_property
+    def train(self) -> Sparse:
+        """The summed training weights, users by known items."""
+        return self.matrix(self.train_events)[:, : self.n_known]
+
+    @cached_property
+    def seen(self) -> Sparse:
+        """The pairs in training, users by all items."""
+        return self.matrix(self.train_events[PAIR])
+
+    @cached_property
+    def truth(self) -> dict[str, Sparse]:
+        """What the `"new"`, `"known"` and `"mixed"` lists should hold, users by all items."""
+        events = self.test_events
+        on_new = events["item_id"] >= self.n_known
+        chosen = {"new": on_new, "known": ~on_new, "mixed": events["in_mixed"]}
+        return {name: self.matrix(events.loc[rows, PAIR]) for name, rows in chosen.items()}
+
+    def matrix(self, events: pd.DataFrame) -> Sparse:
+        """Sum a table of this split's events into users by all items."""
+        weights = events.get("weight", np.ones(len(events)))
+        shape = len(self.user_ids), len(self.item_ids)
+        return sp.csr_matrix((weights, (events["user_id"], events["item_id"])), shape, np.float32)
+
+    def first_events(self, k: int) -> pd.DataFrame:
+        """Return the first `k` test events of each new item that has more than `k`.
+
+        Their `shot` column counts from 1 within an item.
+        """
+        events = self.test_events[self.test_events["item_id"] >= self.n_known]
+        by_item = events.groupby("item_id")
+        events = events.assign(shot=by_item.cumcount() + 1).drop(columns="in_mixed")
+        return events[(events["shot"] <= k) & (by_item["user_id"].transform("size") > k)]
+
+    def __repr__(self) -> str:
+        return (
+            f"Split({len(self.user_ids):,} users, {self.n_known:,} known and "
+            f"{len(self.new_rows):,} new items, {len(self.train_events):,} training and "
+            f"{len(self.test_events):,} test events)"
+        )
+
+
+def split_at_random(
+    events: pd.DataFrame,
+    items: pd.DataFrame,
+    *,
+    hidden_share: float = 0.2,
+    min_weight: float | None = None,
+    seed: int = 0,
+) -> Split:
+    """Hide a random share of the items, and hold out a fifth of the others' user-item pairs.
+
+    `events` has `user_id`, `item_id` and optionally `weight` and `timestamp`; `items` has an
+    `item_id` column. A pair is liked if its mean weight is positive, or at least `min_weight`.
+    """
+    rng = np.random.default_rng(seed)
+    events = _shuffled(_with_records(events, items), rng)
+    pairs = events.groupby(PAIR, sort=False).ngroup().to_numpy()
+    held_out = (rng.random(pairs.max() + 1) < HELD_OUT_SHARE)[pairs]
+    chosen_items = rng.permutation(_sorted_ids(events["item_id"]))
+    hidden = events["item_id"].isin(chosen_items[: _how_many(hidden_share, len(chosen_items))])
+    return _assemble(events.assign(in_mixed=held_out), items, held_out | hidden, min_weight, rng)
+
+
+def split_by_time(
+    events: pd.DataFrame,
+    items: pd.DataFrame,
+    *,
+    cutoff: Any = None,
+    hidden_share: float = 0.2,
+    min_weight: float | None = None,
+    seed: int = 0,
+) -> Split:
+    """Train on the events before `cutoff` and test on the rest; later arrivals are the new items.
+
+    The cutoff is a date, or a number where the timestamps are numbers (which a date takes for
+    Unix seconds). By default it is the moment that leaves `hidden_share` of the items to arrive.
+    """
+    if "timestamp" not in events:
+        raise EventError("A split by time needs a timestamp column. Add one, or split at random.")
+    rng = np.random.default_rng(seed)
+    events = _shuffled(_with_records(events, items), rng)
+    times = events["timestamp"]
+    if cutoff is None:
+        arrivals = times[~events["item_id"].duplicated()]
+        cutoff = arrivals.iloc[-_how_many(hidden_share, len(arrivals))]
+    later = times >= _comparable(cutoff, times)
+    if later.all() or not later.any():
+        raise OptionError(
+            f"The cutoff {cutoff} leaves nothing on one side: the events run from {times.iloc[0]} "
+            f"to {times.iloc[-1]}. Choose a cutoff between those, or split at random."
+        )
+    return _assemble(events.assign(in_mixed=True), items, later, min_weight, rng)
+
+
+def is_liked(events: pd.DataFrame, min_weight: float | None) -> pd.Series:
+    """Mark the events whose pair has a mean weight above zero, or of at least `min_weight`."""
+    if "weight" not in events:
+        if min_weight is not None:
+            raise OptionError(
+                f"The least weight of a like is set to {min_weight}, but the interactions have no "
+                "weight column. Name the ratings column `weight`, or leave the option out."
+            )
+        return pd.Series(True, events.index)
+    means = events.groupby(PAIR, sort=False)["weight"].transform("mean")
+    return means > 0 if min_weight is None else means >= min_weight
+
+
+def _assemble(
+    events: pd.DataFrame,
+    items: pd.DataFrame,
+    is_test: pd.Series,
+    min_weight: float | None,
+    rng: np.random.Generator,
+) -> Split:
+    train, test = events[~is_test].drop(columns="in_mixed"), events[is_test]
+    users, known = _sorted_ids(train["user_id"]), rng.permutation(_sorted_ids(train["item_id"]))
+    is_repeat = pd.concat([train[PAIR], test[PAIR]]).duplicated().iloc[len(train) :]
+    test = test[is_liked(test, min_weight) & ~is_repeat & test["user_id"].isin(users)]
+    on_new = ~test["item_id"].isin(known)
+    new = rng.permutation(_sorted_ids(test.loc[on_new, "item_id"]))
+    if len(known) < 2 or len(new) < 2 or on_new.all():
+        raise EventError(
+            f"The split leaves {len(known)} known items, {len(new)} hidden items that a known user "
+            f"liked, and {(~on_new).sum()} test events on known items: too few to evaluate. "
+            "Give more interactions, or hide another share of the items."
+        )
+    rows = {"user_id": pd.Index(users), "item_id": pd.Index(np.concatenate([known, new]))}
+
+    def by_row(table: pd.DataFrame) -> pd.DataFrame:
+        numbers = {name: ids.get_indexer(table[name]) for name, ids in rows.items()}
+        return table.assign(**numbers).reset_index(drop=True)
+
+    records = items.iloc[pd.Index(items["item_id"]).get_indexer(rows["item_id"])]
+    return Split(
+        user_ids=rows["user_id"].tolist(),
+        item_ids=rows["item_id"].tolist(),
+        n_known=len(known),
+        items=records.assign(item_id=np.arange(len(records))).reset_index(drop=True),
+        train_events=by_row(train),
+        test_events=by_row(test),
+    )
+
+
+def _with_records(events: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+    """Keep the events on items that have a record, since only those can be hidden and found."""
+    ids = items["item_id"]
+    if ids.duplicated().any():
+        repeated = examples(ids[ids.duplicated()].tolist())
+        raise IdError(f"The items list {repeated} more than once. Keep one record for each id.")
+    has_record = events["item_id"].isin(ids)
+    if not has_record.all():
+        fact = (
+            f"{(~has_record).sum():,} of {len(events):,} interactions are on items with no record, "
+            f"such as {examples(events.loc[~has_record, 'item_id'].drop_duplicates().tolist())}"
+        )
+        if has_record.mean() < 0.5:
+            raise IdError(
+                f"{fact}; the records' ids are like {examples(ids.head(4).tolist())}. "
+                "Use the same ids, of the same type, in both."
+            )
+        warnings.warn(f"{fact}. They are left out.", IndirectRecWarning, stacklevel=3)
+    return events.loc[has_record, events.columns.intersection([*PAIR, "weight", "timestamp"])]
+
+
+def _shuffled(events: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Order events by time, and otherwise by the seed, whatever order they came in."""
+    keys = [pd.Index(_sorted_ids(events[name])).get_indexer(events[name]) for name in PAIR]
+    weights = events.get("weight", np.zeros(len(events)))
+    events = events.iloc[rng.permutation(np.lexsort([weights, *keys]))]
+    if "timestamp" in events:
+        events = events.sort_values("timestamp", kind="stable")
+    return events.reset_index(drop=True)
+
+
+def _sorted_ids(column: pd.Series) -> np.ndarray:
+    return np.fromiter(sorted(column.drop_duplicates().tolist(), key=str), object)
+
+
+def _how_many(share: float, total: int) -> int:
+    if not 0 < share < 1:
+        raise OptionError(f"hidden_share is {share!r}. Use a share between 0 and 1, such as 0.2.")
+    return max(1, round(share * total))
+
+
+def _comparable(cutoff: Any, times: pd.Series) -> Any:
+    is_numeric = pd.api.types.is_numeric_dtype(times)
+    is_number = pd.api.types.is_number(cutoff)
+    if is_numeric and is_number:
+        return cutoff
+    try:
+        moment = pd.to_datetime(cutoff, utc=True, unit="s" if is_number else None)
+    except (TypeError, ValueError):
+        raise OptionError(f"The cutoff {cutoff!r} is no date. Write it as 2026-03-01.") from None
+    return moment.timestamp() if is_numeric else moment.tz_convert(times.dt.tz)
