@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -30,7 +31,7 @@ def adapt(model: Any) -> BaseModel:
         raise unsupported(model)
     if model.item_factors is None or model.user_factors is None:
         raise unfitted(model)
-    return verified(_factors(model), lambda user, items: _scores(model, user, None, items))
+    return verified(_factors(model), partial(_scores, model, None))
 
 
 def _factors(model: Any) -> Factors:
@@ -50,10 +51,7 @@ def _item_item(model: Any) -> ItemSimilarities:
     base = _similarities(model.similarity)
     # The model keeps no histories, so the check makes up a user who has every item.
     everything = sp.csr_matrix(np.ones((1, base.n_items)))
-    verified(
-        replace(base, histories=everything),
-        lambda user, items: _scores(model, user, everything, items),
-    )
+    verified(replace(base, histories=everything), partial(_scores, model, everything))
     return base
 
 
@@ -64,12 +62,13 @@ def _similarities(matrix: Sparse) -> ItemSimilarities:
     return ItemSimilarities(similarity, trained_items=linked)
 
 
-def _scores(model: Any, user: int, history: Sparse | None, items: Rows) -> Floats:
+def _scores(model: Any, histories: Sparse | None, users: Rows, items: Rows) -> Floats:
     ids, scores = model.recommend(
-        user, history, N=len(items), filter_already_liked_items=False, items=items
+        users, histories, N=len(items), filter_already_liked_items=False, items=items
     )
     # Item-item models give the lowest float to an item that the history doesn't reach.
-    return np.where(scores == np.finfo(scores.dtype).min, 0, scores)[np.argsort(ids)]
+    scores[scores == np.finfo(scores.dtype).min] = 0
+    return np.take_along_axis(scores, np.argsort(ids), axis=1)
 
 
 def _read_saved(path: Path) -> BaseModel:

@@ -76,10 +76,10 @@ def unfitted(model: object, method: str = "fit") -> ModelError:
     )
 
 
-def verified(base: Model, library_scores: Callable[[int, Rows], ArrayLike]) -> Model:
+def verified(base: Model, library_scores: Callable[[Rows, Rows], ArrayLike]) -> Model:
     """Return `base` if it agrees with the library on a sample of trained users and items.
 
-    `library_scores(user_row, item_rows)` gives the library's own scores for one user.
+    `library_scores(user_rows, item_rows)` gives the library's own scores, users by items.
     """
     users = _spread(base.trained_users, base.n_users, SAMPLED_USERS)
     items = _spread(base.trained_items, base.n_items, SAMPLED_ITEMS)
@@ -89,7 +89,7 @@ def verified(base: Model, library_scores: Callable[[int, Rows], ArrayLike]) -> M
             "did, its regularisation may have shrunk every factor to zero."
         )
     ours = np.asarray(base.predict(users, items))
-    theirs = np.array([library_scores(int(user), items) for user in users], np.float64)
+    theirs = np.reshape(library_scores(users, items), ours.shape)
     agree = np.abs(ours - theirs) <= TOLERANCE * np.abs(ours).max()
     if not agree.all():
         user, item = np.argwhere(~agree)[0]

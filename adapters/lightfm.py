@@ -1,0 +1,107 @@
+"""LightFM, with or without feature matrices."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.arrays import Mask, Sparse
+from indirect_rec.base_model import Factors, Predictor
+from indirect_rec.errors import ModelError
+
+# Threads that race, and float32 sums, lose a few updates from the gradient totals.
+GRADIENT_SLACK = 1.2
+PASS_FEATURES = (
+    "LightFM doesn't keep its feature matrices, and its scores are wrong without them. "
+    "Pass the ones that you gave to fit():\n"
+    "    from indirect_rec.adapters.lightfm import adapt\n"
+    "    wrap(adapt(model, item_features=..., user_features=...), items)"
+)
+
+
+def adapt(model: Any, *, item_features: Any = None, user_features: Any = None) -> Factors:
+    """Read a LightFM model. It doesn't keep the feature matrices of `fit`, so pass them here."""
+    if not hasattr(model, "get_item_representations"):
+        raise unsupported(model)
+    if model.item_embeddings is None:
+        raise unfitted(model)
+    users = _features("user", user_features, len(model.user_biases))
+    items = _features("item", item_features, len(model.item_biases))
+    if (item_features is None or user_features is None) and not _could_train(model, users, items):
+        raise ModelError(
+            f"This LightFM model was trained with a feature matrix. {PASS_FEATURES}\n"
+            "If it had none, pass scipy.sparse.identity(n) for both."
+        )
+    user_bias, user_vectors = model.get_user_representations(users)
+    item_bias, item_vectors = model.get_item_representations(items)
+    base = _Representations(
+        user_vectors,
+        item_vectors,
+        user_bias,
+        item_bias,
+        trained_users=_updated(model, users, model.user_bias_gradients),
+        trained_items=_updated(model, items, model.item_bias_gradients),
+    )
+    predict = partial(model.predict, item_features=items, user_features=users)
+    return verified(base, Predictor(predict, base.n_users, base.n_items, pairwise=True).predict)
+
+
+class _Representations(Factors):
+    """Factors that take the interactions' shape as a second sign of a missing feature matrix."""
+
+    def with_interactions(self, interactions: Sparse | None) -> Factors:
+        if interactions is not None and interactions.shape != (self.n_users, self.n_items):
+            raise ModelError(
+                f"The interactions have shape {interactions.shape}, but the LightFM model has "
+                f"{self.n_users} user rows and {self.n_items} item rows. Pass the training matrix. "
+                f"If this is it, the model was trained with features. {PASS_FEATURES}"
+            )
+        return Factors(
+            self.users,
+            self.items,
+            self.user_bias,
+            self.item_bias,
+            trained_users=self.trained_users,
+            trained_items=self.trained_items,
+        )
+
+
+def _features(side: str, matrix: Any, n_features: int) -> Sparse:
+    if matrix is None:
+        return sp.identity(n_features, np.float32, format="csr")
+    features = sp.csr_matrix(matrix, dtype=np.float32, copy=True)
+    if features.shape[1] != n_features:
+        raise ModelError(
+            f"{side}_features has shape {features.shape}, but the model learned {n_features} "
+            f"{side} features. Pass the matrix that you gave to fit(), with a row per {side}."
+        )
+    return features
+
+
+def _could_train(model: Any, users: Sparse, items: Sparse) -> bool:
+    """Tell whether these feature matrices fit the traces that training left in the model.
+
+    At each step adagrad adds (loss x feature weight)^2 to every active feature's total, for one
+    user and one item (two items under a ranking loss). So the ratio of the two sides' totals
+    gives away the squared length of their feature rows, which is 1 without features.
+    """
+    user_total = np.sum(model.user_bias_gradients - 1, dtype=np.float64)
+    item_total = np.sum(model.item_bias_gradients - 1, dtype=np.float64)
+    if model.learning_schedule != "adagrad" or not user_total > 0:
+        return True
+    ratio = item_total / user_total / (1 if model.loss == "logistic" else 2)
+    user_lengths, item_lengths = users.power(2).sum(axis=1), items.power(2).sum(axis=1)
+    return bool(
+        ratio * user_lengths.max() * GRADIENT_SLACK >= item_lengths.min()
+        and ratio * user_lengths.min() <= item_lengths.max() * GRADIENT_SLACK
+    )
+
+
+def _updated(model: Any, features: Sparse, gradient_totals: Any) -> Mask:
+    """Mark the rows with no feature left at its random initial value."""
+    untouched = gradient_totals == (1 if model.learning_schedule == "adagrad" else 0)
+    return abs(features) @ untouched == 0

@@ -1,0 +1,150 @@
+"""The checks that every adapter passes, for your own test suite to inherit.
+
+Subclass `AdapterContract` under a name that pytest collects, and say how your library trains and
+scores. The checks run on planted data, against the real library.
+"""
+
+from __future__ import annotations
+
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from indirect_rec.adapting import as_base_model
+from indirect_rec.arrays import Floats, Id, Rows, Sparse
+from indirect_rec.base_model import BaseModel, Feedback
+from indirect_rec.errors import ModelError
+
+TOPICS = ["lions zebras savanna", "rockets orbit launch", "bonds shares market"]
+N_USERS, N_ITEMS = 90, 60
+IDLE_USER, IDLE_ITEM = 4, 7
+ACTIVE_USERS = np.delete(np.arange(N_USERS), IDLE_USER)
+ACTIVE_ITEMS = np.delete(np.arange(N_ITEMS), IDLE_ITEM)
+
+
+@dataclass(frozen=True)
+class Planted:
+    """Users who each like one topic: row r, of a user or an item, has topic r modulo 3.
+
+    `matrix` is users by items, and `events` is the same as a table of `user_id`, `item_id` and
+    `weight`. Ids are integers unlike their rows. One user and one item have no events.
+    """
+
+    matrix: Sparse
+    events: pd.DataFrame
+    items: pd.DataFrame
+    user_ids: list[int]
+    item_ids: list[int]
+
+
+def planted(feedback: Feedback = "implicit") -> Planted:
+    """Generate clicks weighted 1 to 3, or ratings from 1 to 5. Every call gives the same."""
+    rng = np.random.default_rng(0)
+    likes = np.arange(N_USERS)[:, None] % len(TOPICS) == np.arange(N_ITEMS) % len(TOPICS)
+    draw = rng.random(likes.shape)
+    if feedback == "ratings":
+        weights = (rng.integers(1, 3, likes.shape) + 3 * likes) * (draw < 0.5)
+    else:
+        weights = rng.integers(1, 4, likes.shape) * (draw < np.where(likes, 0.5, 0.02))
+    weights[IDLE_USER], weights[:, IDLE_ITEM] = 0, 0
+    user_ids, item_ids = 100 + 3 * rng.permutation(N_USERS), 500 + 7 * rng.permutation(N_ITEMS)
+    users, items = weights.nonzero()
+    events = {"user_id": user_ids[users], "item_id": item_ids[items]}
+    titles = [TOPICS[row % len(TOPICS)] for row in range(N_ITEMS)]
+    return Planted(
+        matrix=sp.csr_matrix(weights, dtype=np.float64),
+        events=pd.DataFrame({**events, "weight": weights[users, items].astype(float)}),
+        items=pd.DataFrame({"item_id": item_ids, "title": titles}),
+        user_ids=user_ids.tolist(),
+        item_ids=item_ids.tolist(),
+    )
+
+
+class AdapterContract(ABC):
+    """Inherit this, and write `create`, `fit` and `library_scores`."""
+
+    feedback: Feedback = "implicit"
+    # False where training leaves no sign of which rows had no events.
+    shows_untrained_rows = True
+
+    @abstractmethod
+    def create(self, data: Planted) -> Any:
+        """Return a model that is not fitted yet."""
+
+    @abstractmethod
+    def fit(self, model: Any, data: Planted) -> Any:
+        """Train the model on `data.matrix` or `data.events`, and return what a user would wrap."""
+
+    @abstractmethod
+    def library_scores(self, model: Any, data: Planted, users: Rows, items: Rows) -> Floats:
+        """Return the library's own scores for these rows and columns of `data.matrix`."""
+
+    def adapt(self, model: Any, data: Planted) -> Any:
+        """Return what goes to `wrap`. Override it if your users call the adapter themselves."""
+        return model
+
+    def state(self, model: Any) -> object:
+        """Return a value that changes if the model does. Override it if pickle won't do."""
+        return pickle.dumps(model)
+
+    @pytest.fixture
+    def data(self) -> Planted:
+        return planted(self.feedback)
+
+    @pytest.fixture
+    def model(self, data: Planted) -> Any:
+        return self.fit(self.create(data), data)
+
+    @pytest.fixture
+    def base(self, model: Any, data: Planted) -> BaseModel:
+        return as_base_model(self.adapt(model, data)).with_interactions(data.matrix)
+
+    def test_an_unfitted_model_is_refused(self, data: Planted) -> None:
+        with pytest.raises(ModelError, match=r"(?i)fit"):
+            as_base_model(self.adapt(self.create(data), data))
+
+    def test_the_adapter_names_the_kind_of_feedback(self, base: BaseModel) -> None:
+        assert base.feedback == self.feedback, f"The adapter says {base.feedback!r}."
+
+    def test_predictions_are_the_librarys_own(
+        self, base: BaseModel, model: Any, data: Planted
+    ) -> None:
+        # Out of order and with repeats, as a caller may ask.
+        rng = np.random.default_rng(0)
+        users = rng.permutation(np.tile(ACTIVE_USERS, 2))[:N_USERS]
+        items = rng.permutation(np.tile(ACTIVE_ITEMS, 2))
+        scores = base.predict(
+            _rows(base.user_ids, data.user_ids, users), _rows(base.item_ids, data.item_ids, items)
+        )
+        _assert_same_scores(scores, self.library_scores(model, data, users, items))
+
+    def test_rows_without_events_are_marked_untrained(self, base: BaseModel, data: Planted) -> None:
+        for ids, trained, all_ids, active in (
+            (base.user_ids, base.trained_users, data.user_ids, ACTIVE_USERS),
+            (base.item_ids, base.trained_items, data.item_ids, ACTIVE_ITEMS),
+        ):
+            if trained is not None:
+                rows = _rows(ids, all_ids, active)
+                assert trained[rows].all(), "A row with events is marked untrained."
+                if self.shows_untrained_rows:
+                    assert trained.sum() == len(rows), "A row without events is marked trained."
+
+
+def _rows(model_ids: Sequence[Id] | None, planted_ids: list[int], positions: Rows) -> Rows:
+    """Return the model's rows for positions in the planted matrix."""
+    if model_ids is None:
+        return positions
+    return np.array([list(model_ids).index(planted_ids[position]) for position in positions])
+
+
+def _assert_same_scores(ours: Floats, theirs: Floats) -> None:
+    # Scores are float32, so those far above 1 are held to five digits, not five decimals.
+    assert_allclose(ours, theirs, rtol=0, atol=1e-5 * max(1, np.abs(theirs).max() / 10))

@@ -1,0 +1,56 @@
+import pandas as pd
+import pytest
+from sklearn.decomposition import NMF, PCA, TruncatedSVD
+
+from indirect_rec.adapting import as_base_model
+from indirect_rec.errors import ModelError
+from indirect_rec.testing import AdapterContract, planted
+
+
+class Sklearn(AdapterContract):
+    def fit(self, model, data):
+        return model.fit(data.matrix)
+
+    def library_scores(self, model, data, users, items):
+        return model.inverse_transform(model.transform(data.matrix))[users][:, items]
+
+
+class TestNMF(Sklearn):
+    def create(self, data):
+        return NMF(3, random_state=0)
+
+
+class TestTruncatedSVD(Sklearn):
+    def create(self, data):
+        return TruncatedSVD(4, random_state=0)
+
+
+def test_the_interactions_are_asked_for():
+    with pytest.raises(ModelError, match="interactions="):
+        as_base_model(TruncatedSVD(4).fit(planted().matrix)).with_interactions(None)
+
+
+def test_a_model_fitted_on_the_transpose_is_refused():
+    matrix = planted().matrix
+    with pytest.raises(ModelError, match=r"90 columns.*\(90, 60\).*transpose"):
+        as_base_model(TruncatedSVD(4).fit(matrix.T)).with_interactions(matrix)
+
+
+def test_nmf_refuses_negative_weights():
+    matrix = planted().matrix
+    with pytest.raises(ModelError, match=r"-3.*negative"):
+        as_base_model(NMF(3).fit(matrix)).with_interactions(-matrix)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tables_column_names_are_the_item_ids():
+    data = planted()
+    table = pd.DataFrame(data.matrix.toarray(), columns=[f"sku-{id}" for id in data.item_ids])
+    model = TruncatedSVD(4).fit(table)
+    assert as_base_model(model).with_interactions(data.matrix).item_ids == list(table.columns)
+    assert hasattr(model, "feature_names_in_")
+
+
+def test_other_estimators_are_refused():
+    with pytest.raises(ModelError, match=r"(?s)PCA.*Factors\("):
+        as_base_model(PCA())
