@@ -85,7 +85,7 @@ class RecordWriter:
             return {"type": kind.__name__, "shape": list(map(int, value.shape)), **arrays}
         if kind not in (np.ndarray, np.memmap):
             raise StorageError(
-                f"a {kind.__qualname__} ({examples([value])}) can't be saved. Use plain values "
+                f"a value of type {kind.__qualname__} can't be saved. Use plain values "
                 "and arrays, or register a dataclass with indirect_rec.parts.part."
             )
         if value.dtype == object:
