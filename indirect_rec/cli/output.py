@@ -1,0 +1,85 @@
+"""Write tables batch by batch, so that no output has to fit in memory."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import duckdb
+import pandas as pd
+
+from indirect_rec.cli.files import FileError
+
+FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_batches(batches: Iterable[pd.DataFrame], path: Path | None, kind: str | None) -> None:
+    """Write to `path`, or else to standard output. `kind` defaults to the suffix, or to CSV."""
+    if path is None:
+        if kind == "parquet":
+            raise FileError("Parquet needs a file. Add --output FILE.parquet.")
+        _write_text(batches, sys.stdout.buffer, kind or "csv")
+        return
+    kind = kind or FORMATS.get(path.suffix.lower())
+    if kind is None:
+        raise FileError(
+            f"The name {path.name!r} implies no format. End it in .csv, .jsonl or .parquet, "
+            "or add --format."
+        )
+    with replacing(path) as draft:
+        if kind == "parquet":
+            _write_parquet(batches, draft)
+        else:
+            with draft.open("wb") as file:
+                _write_text(batches, file, kind)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft that takes the place of `path` only once it is complete."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise FileError(f"Can't write {path}. Name a regular file in a folder that exists.")
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".indirect-rec-") as scratch:
+        yield Path(scratch, "draft")
+        Path(scratch, "draft").replace(path)
+
+
+def _write_text(batches: Iterable[pd.DataFrame], file: IO[bytes], kind: str) -> None:
+    for number, batch in enumerate(batches):
+        if kind == "csv":
+            # With this line end, a cell that holds either of its characters gets quotes.
+            text = _defused(batch).to_csv(index=False, header=not number, lineterminator="\r\n")
+        else:
+            records = batch.to_dict("records")
+            text = "".join(json.dumps(r, ensure_ascii=False, default=str) + "\n" for r in records)
+        file.write(text.encode())
+    file.flush()
+
+
+def _defused(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+
+    def defuse(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+    text = table.select_dtypes(exclude="number")
+    return table.assign(**{name: text[name].astype(object).map(defuse) for name in text})
+
+
+def _write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
+    with duckdb.connect(path.with_name("batches.duckdb")) as database:
+        n_rows = 0
+        for batch in batches:
+            database.register("batch", batch)
+            # An empty batch doesn't show its types, so the first one with rows sets them.
+            verb = "insert into batches" if n_rows else "create or replace table batches as"
+            database.execute(f"{verb} select * from batch")
+            n_rows += len(batch)
+        database.table("batches").write_parquet(str(path))
