@@ -6,6 +6,29 @@ from pkgutil import extend_path
 __path__ = extend_path(__path__, __name__)
 
 from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities, Predictor
-from indirect_rec.errors import IndirectRecError
+from indirect_rec.content.embeddings import Embedding
+from indirect_rec.errors import IndirectRecError, IndirectRecWarning
+from indirect_rec.explanation import Explanation
+from indirect_rec.ranking.results import Recommendations
+from indirect_rec.recommender import Recommender, load, wrap
+from indirect_rec.strategies.auto import Auto
+from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
 
-__all__ = ["BaseModel", "Factors", "FoldIn", "IndirectRecError", "ItemSimilarities", "Predictor"]
+__all__ = [
+    "Auto",
+    "BaseModel",
+    "Embedding",
+    "Explanation",
+    "Factors",
+    "FoldIn",
+    "IndirectRecError",
+    "IndirectRecWarning",
+    "ItemSimilarities",
+    "Nearest",
+    "Predictor",
+    "Recommendations",
+    "Recommender",
+    "WeightedAverage",
+    "load",
+    "wrap",
+]

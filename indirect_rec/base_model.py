@@ -50,6 +50,7 @@ class FoldIn:
 
     - `"als"`: weighted least squares. An event of weight w has confidence `offset + alpha * |w|`
       and target 1 (0 if w < 0); every other item has confidence `unobserved` and target 0.
+      `discount` comes off the confidence where it multiplies the target.
     - `"ratings"`: least squares on the rated items alone.
     - `"projection"`: the weighted sum of the items' vectors.
 
@@ -64,6 +65,7 @@ class FoldIn:
     ridge_floor: float = 1.0
     ridge_per_event: float = 0.0
     ridge_power: float = 1.0
+    discount: float = 0.0
 
 
 @part("factors")
@@ -72,7 +74,8 @@ class Factors(BaseModel):
     """A model that scores `users[u] @ items[i] + user_bias[u] + item_bias[i] + global_bias`.
 
     The arrays are copied. Unless masks are given, a row counts as untrained when its vector and
-    its bias are all zero. `feedback` defaults to `"ratings"` when there is a global bias.
+    its bias are all zero, or when it has none of `wrap`'s interactions.
+    `feedback` defaults to `"ratings"` when there is a global bias.
     """
 
     users: Floats
@@ -84,6 +87,7 @@ class Factors(BaseModel):
     item_ids: Sequence[Id] | None
     trained_users: Mask
     trained_items: Mask
+    guessed_masks: tuple[bool, bool]
     feedback: Feedback
     fold_in: FoldIn | None
     n_users: int
@@ -116,6 +120,7 @@ class Factors(BaseModel):
         self.n_users, self.n_items = len(self.users), len(self.items)
         self.user_bias, self.trained_users = _side("user", self.users, user_bias, trained_users)
         self.item_bias, self.trained_items = _side("item", self.items, item_bias, trained_items)
+        self.guessed_masks = (trained_users is None, trained_items is None)
         self.global_bias = float(_finite(global_bias, "global_bias", 0))
         self.user_ids, self.item_ids, self.fold_in = user_ids, item_ids, fold_in
         self.feedback = _feedback(feedback or ("ratings" if self.global_bias else "implicit"))

@@ -1,0 +1,175 @@
+"""The live set of items: a few immutable segments, of which a write copies only the smallest.
+
+The first segment holds the known items. Adding or editing appends a segment, and marks what it
+replaces; small segments merge as they pile up. An entry's *place* counts through all segments.
+Its *key* is its position if it is a known item, wherever its entry is, and otherwise its place.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from indirect_rec.arrays import Id, Mask, Rows
+from indirect_rec.catalogue.entries import Entries, Segment
+from indirect_rec.catalogue.ids import id_hashes
+from indirect_rec.parts import part
+from indirect_rec.tiers import first_to_merge
+
+T = TypeVar("T")
+
+LIVE, REMOVED, REPLACED = 0, 1, 2
+# Clicks and histories can name an item for a while after it goes; this many are remembered.
+RECENTLY_RETIRED = 1000
+# Up to this many items, a Python loop beats the fixed cost of array calls.
+FEW = 20
+
+
+@part("catalogue")
+@dataclass(eq=False, repr=False)
+class Catalogue:
+    segments: tuple[Segment, ...]
+    status: tuple[Rows, ...]
+    forgotten: tuple[Rows, ...] = ()  # id hashes, which keep a retrain from bringing items back
+
+    @classmethod
+    def of(cls, known: Segment) -> Catalogue:
+        return cls((known,), (np.zeros(len(known), np.uint8),))
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.segments))]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def place(self, id_: Id) -> int:
+        """Where the item's entry is, even if it is removed or expired; -1 if there is none."""
+        for number in range(len(self.segments) - 1, -1, -1):
+            if (row := self.segments[number].ids.row(id_)) >= 0:
+                return -1 if self.status[number][row] == REPLACED else self.starts[number] + row
+        return -1
+
+    def places(self, ids: NDArray[Any]) -> Rows:
+        if len(ids) <= FEW:
+            return np.array([self.place(id_) for id_ in ids.tolist()], np.int64)
+        places = np.full(len(ids), -1)
+        for segment, status, start in zip(self.segments, self.status, self.starts, strict=False):
+            rows = segment.ids.rows(ids)
+            found = (rows >= 0) & (status[rows] != REPLACED)
+            places[found] = start + rows[found]
+        return places
+
+    def locate(self, place: int) -> tuple[int, int]:
+        """The number of the segment that holds a place, and the row within it."""
+        number = bisect_right(self.starts, place) - 1
+        return number, place - self.starts[number]
+
+    def gather(self, places: Rows, column: Callable[[Entries], Any]) -> Any:
+        """These places' rows of one column, or of a group of columns such as `entries.served`."""
+        return self._gather(places, [column(segment.entries) for segment in self.segments])
+
+    def keys(self, places: Rows) -> Rows:
+        known = self.gather(places, lambda entries: entries.known)
+        return np.where(known >= 0, known, places).astype(np.int32)
+
+    def labels(self, places: Rows) -> tuple[NDArray[Any], Rows]:
+        """These places' ids and sources."""
+        if len(places) > FEW or len(self.segments) == 1:
+            sources = self.gather(places, lambda entries: entries.served.sources)
+            return self.gather(places, lambda entries: entries.records.ids), sources
+        ids, sources = np.empty(len(places), object), np.empty(len(places), np.uint8)
+        for slot, (number, row) in enumerate(map(self.locate, places.tolist())):
+            entries = self.segments[number].entries
+            ids[slot], sources[slot] = entries.records.ids.item(row), entries.served.sources[row]
+        return ids, sources
+
+    def is_removed(self, places: Rows) -> Mask:
+        return self._gather(places, list(self.status)) != LIVE
+
+    def is_live(self, places: Rows, now: float) -> Mask:
+        return ~self.is_removed(places) & (self.gather(places, lambda e: e.expires) > now)
+
+    def live_places(self, now: float) -> Rows:
+        pairs = zip(self.segments, self.status, strict=True)
+        return np.flatnonzero(
+            np.hstack([(s == LIVE) & (g.entries.expires > now) for g, s in pairs])
+        )
+
+    def current_places(self) -> tuple[Rows, Mask]:
+        """The place of every item, live or not, and whether each was removed."""
+        status = np.concatenate(self.status)
+        places = np.flatnonzero(status != REPLACED)
+        return places, status[places] == REMOVED
+
+    def marked(self, places: Rows, mark: int) -> Catalogue:
+        status = list(self.status)
+        for number, _, rows in self._by_segment(places):
+            status[number] = status[number].copy()
+            status[number][rows] = mark
+        return replace(self, status=tuple(status))
+
+    def with_entries(
+        self, entries: Entries, removed: Mask, has_events: Callable[[Id], bool], now: float
+    ) -> Catalogue:
+        """Add entries, replacing those with the same ids."""
+        if not len(entries):
+            return self
+        earlier = self.places(entries.records.ids)
+        marked = self.marked(earlier[earlier >= 0], REPLACED)
+        runs = [*(segment.entries for segment in self.segments), entries]
+        status = [*marked.status, removed.astype(np.uint8)]
+        # Sizes count live entries, so that a segment is swept once most of it has gone.
+        sizes = [len(marks) - np.count_nonzero(marks) for marks in status[1:-1]]
+        first = 1 + first_to_merge([*sizes, len(entries)])
+        merged, marks = Entries.stack(runs[first:]), np.concatenate(status[first:])
+
+        kept, forgotten = marks != REPLACED, self.forgotten
+        retired = np.flatnonzero(
+            kept & (merged.known < 0) & ((marks > 0) | (merged.expires <= now))
+        )
+        spare = [row for row in retired[:-RECENTLY_RETIRED] if not has_events(_id_at(merged, row))]
+        if spare:
+            kept[spare] = False
+            hashes = [*forgotten, id_hashes(merged.records.ids[spare])]
+            oldest = first_to_merge([len(run) for run in hashes])
+            forgotten = (*hashes[:oldest], np.unique(np.concatenate(hashes[oldest:])))
+        segment = Segment.of(merged if kept.all() else merged.take(np.flatnonzero(kept)))
+        return Catalogue(
+            (*self.segments[:first], segment), (*status[:first], marks[kept]), forgotten
+        )
+
+    def _by_segment(self, places: Rows) -> Iterator[tuple[int, Rows, Rows]]:
+        """Each segment that holds any of the places, which of them, and their rows in it."""
+        numbers = np.searchsorted(self.starts, places, "right") - 1
+        for number in range(len(self.segments)):
+            if len(which := np.flatnonzero(numbers == number)):
+                yield number, which, places[which] - self.starts[number]
+
+    def _gather(self, places: Rows, columns: list[Any]) -> Any:
+        def take(column: Any, rows: Rows) -> Any:
+            return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+        if len(columns) == 1 or not len(places):
+            return take(columns[0], places)
+        if len(places) == 1:
+            number, row = self.locate(places[0])
+            return take(columns[number], np.array([row]))
+        groups = list(self._by_segment(places))
+        pieces = [take(columns[number], rows) for number, _, rows in groups]
+        if len(pieces) == 1:
+            return pieces[0]
+        order = np.empty(len(places), np.int64)
+        order[np.concatenate([which for _, which, _ in groups])] = np.arange(len(places))
+        return take(getattr(pieces[0], "stack", np.concatenate)(pieces), order)
+
+
+def _id_at(entries: Entries, row: int) -> Id:
+    return entries.records.ids.item(row)

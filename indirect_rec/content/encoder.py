@@ -1,0 +1,167 @@
+"""A table of records to features, by encoders fitted on the known items."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.catalogue.table import Table
+from indirect_rec.content.columns import (
+    Block,
+    Cells,
+    Column,
+    NumberColumn,
+    TermColumn,
+    VectorColumn,
+)
+from indirect_rec.content.embeddings import Embedding
+from indirect_rec.content.features import Features
+from indirect_rec.content.kinds import NEVER_CONTENT, column_kinds
+from indirect_rec.content.terms import CHUNK
+from indirect_rec.errors import ContentError, examples
+from indirect_rec.kernels import Indices, Offsets, OutIndices, OutOffsets, OutVector, Vector, kernel
+from indirect_rec.parallel import in_chunks
+from indirect_rec.parts import part
+from indirect_rec.sparse import SparseRows, offsets
+
+
+@part("encoder")
+@dataclass(eq=False, repr=False)
+class Encoder:
+    """The columns in use, and the weight of each of their blocks, sparse blocks first."""
+
+    columns: tuple[Column, ...]
+    ignored: tuple[str, ...]
+    weights: Floats
+
+    @classmethod
+    def fit(cls, table: Table, chosen: Mapping[str, Any] | None = None) -> Encoder:
+        kinds = column_kinds(table, chosen)
+        ignored = tuple(name for name, kind in kinds.items() if kind == "ignore")
+        columns = tuple(
+            _fit_column(name, kind, table.columns[name])
+            for name, kind in kinds.items()
+            if name not in ignored
+        )
+        if not columns:
+            raise ContentError(
+                f"No column describes the known items (ignored as empty, constant or ids: "
+                f"{examples(ignored, 10) or 'none'}). Add content such as a title or tags, or "
+                'name a kind, as in columns={"title": "text"}.'
+            )
+        return cls(columns, ignored, np.zeros(0)).weighted(None)
+
+    def weighted(self, weights: Floats | None) -> Encoder:
+        """The same encoder with other weights; None means equal ones."""
+        weights = np.ones(len(self._blocks)) if weights is None else weights
+        return replace(self, weights=np.asarray(weights / weights.sum(), np.float32))
+
+    @cached_property
+    def _blocks(self) -> list[tuple[bool, str, int]]:
+        """Whether each block is dense, its column and its width, in the features' order."""
+        blocks = [
+            (dense, column.name, width) for column in self.columns for dense, width in column.blocks
+        ]
+        return sorted(blocks, key=lambda block: block[0])
+
+    @cached_property
+    def _edges(self) -> tuple[Rows, Rows]:
+        sparse, dense = (
+            offsets(np.array([width for dense, _, width in self._blocks if dense == half], int))
+            for half in (False, True)
+        )
+        return sparse, dense
+
+    @property
+    def block_names(self) -> list[str]:
+        return [name for _, name, _ in self._blocks]
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        used = {column.name: column.kind for column in self.columns}
+        return used | dict.fromkeys(self.ignored, "ignore")
+
+    @property
+    def column_weights(self) -> dict[str, float]:
+        totals = dict.fromkeys(self.kinds, 0.0)
+        for name, weight in zip(self.block_names, self.weights.tolist(), strict=True):
+            totals[name] += weight
+        return totals
+
+    def encode(self, table: Table) -> Features:
+        self._check_columns(table)
+        chunks = in_chunks(
+            lambda rows: self._encode(table.take(rows)), len(table), CHUNK, "Encoding"
+        )
+        return Features.stack(chunks)
+
+    def blocks(self, table: Table) -> list[Block]:
+        """Each block's own unit-length rows, before weighting."""
+        blocks = [b for column in self.columns for b in column.encode(table.column(column.name))]
+        return sorted(blocks, key=lambda block: not isinstance(block, SparseRows))
+
+    def _check_columns(self, table: Table) -> None:
+        given = table.columns.keys() - NEVER_CONTENT
+        if given and given.isdisjoint(self.kinds):
+            raise ContentError(
+                f"The record has {examples(sorted(given), 10)}, but the catalogue's columns are "
+                f"{examples(self.kinds, 10)}. Use those names; a bare text is the column 'text'."
+            )
+
+    def _encode(self, table: Table) -> Features:
+        blocks, (sparse_edges, dense_edges) = self.blocks(table), self._edges
+        sizes = np.array(
+            [b.lengths if isinstance(b, SparseRows) else b.any(axis=1) for b in blocks]
+        )
+        # A missing column hands its weight to the others.
+        shares = (sizes > 0) * self.weights[:, None]
+        scales = np.sqrt(shares / np.maximum(shares.sum(axis=0), 1e-30))
+
+        n_sparse = len(sparse_edges) - 1
+        indptr = offsets(sizes[:n_sparse].sum(axis=0))
+        sparse = SparseRows(
+            indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+        )
+        dense, filled = np.empty((len(table), dense_edges[-1]), np.float32), indptr.copy()
+        for place, (block, scale) in enumerate(zip(blocks, scales, strict=True)):
+            if isinstance(block, SparseRows):
+                _append(
+                    *block.arrays, scale, sparse_edges[place], filled, sparse.indices, sparse.data
+                )
+            else:
+                start, stop = dense_edges[place - n_sparse :][:2]
+                dense[:, start:stop] = block * scale[:, None]
+        return Features(sparse, dense, sparse_edges, dense_edges)
+
+
+def _fit_column(name: str, kind: Any, cells: Cells) -> Column:
+    if kind in ("text", "category", "tags"):
+        return TermColumn.fit(name, kind, cells)
+    if kind in ("number", "date"):
+        return NumberColumn.fit(name, kind, cells)
+    if kind == "vector":
+        return VectorColumn.fit(name, kind, cells)
+    return (Embedding() if kind == "embedding" else kind).fit(name, cells)
+
+
+@kernel
+def _append(
+    indptr: Offsets,
+    indices: Indices,
+    data: Vector,
+    scale: Vector,
+    first_column: int,
+    filled: OutOffsets,
+    out_indices: OutIndices,
+    out_data: OutVector,
+) -> None:
+    for row in range(len(scale)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out_indices[filled[row]] = first_column + indices[entry]
+            out_data[filled[row]] = scale[row] * data[entry]
+            filled[row] += 1

@@ -1,0 +1,30 @@
+"""The contract for moving an item's estimate toward its events."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from indirect_rec.content.features import Features
+from indirect_rec.known import Known
+from indirect_rec.sparse import SparseRows
+from indirect_rec.strategies.contract import Estimates, Estimator
+
+
+class Updater(ABC):
+    """A `@part`. `fit` returns the updater that serves, which may be another class."""
+
+    name: ClassVar[str]
+
+    def fit(self, known: Known, estimator: Estimator, seed: int) -> Updater:
+        return self
+
+    @abstractmethod
+    def update(
+        self, known: Known, prior: Estimates, features: Features, audiences: SparseRows
+    ) -> Estimates:
+        """Estimates for items, given all their events so far, as a pure function of its inputs.
+
+        `prior` is each item's estimate from content. `audiences` is items by the base model's
+        user rows, weighted by liking; no row is empty.
+        """

@@ -1,0 +1,70 @@
+"""Choosing an index for a catalogue, and checking an approximate one against exact search."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from importlib.util import find_spec
+
+import numpy as np
+
+from indirect_rec.content.features import Features
+from indirect_rec.errors import IndirectRecWarning, OptionError, examples
+from indirect_rec.index.approximate import AnnoyIndex, ApproximateIndex, HnswIndex, PrunedIndex
+from indirect_rec.index.exact import ExactIndex, Index
+
+APPROXIMATE: dict[str, type[ApproximateIndex]] = {
+    kind.name: kind for kind in (AnnoyIndex, HnswIndex, PrunedIndex)
+}
+NAMES = ("auto", "exact", *APPROXIMATE)
+LARGE_CATALOGUE = 50_000
+LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.95, 20, 100
+EFFORTS = (1, 2, 4, 8)
+
+
+def check_index_name(name: str) -> None:
+    if name not in NAMES:
+        raise OptionError(f"index is {name!r}. Use one of {examples(NAMES, 9)}.")
+
+
+def build_index(items: Features, name: str, seed: int) -> tuple[Index, float]:
+    """Return the index and its measured recall. `"auto"` falls back to exact search."""
+    exact = ExactIndex.build(items)
+    kind = _suited_to(items) if name == "auto" else APPROXIMATE.get(name)
+    if kind is None:
+        return exact, 1.0
+    index, recall = _with_enough_effort(kind.build(exact, seed))
+    if recall >= LEAST_RECALL:
+        return index, recall
+    if name == "auto":
+        return exact, 1.0
+    warnings.warn(
+        f"The {name} index has a recall of {recall:.2f} against exact search on this content, so "
+        'new items will miss some of their nearest donors. index="auto" avoids that.',
+        IndirectRecWarning,
+        stacklevel=5,
+    )
+    return index, recall
+
+
+def _suited_to(items: Features) -> type[ApproximateIndex] | None:
+    if len(items) < LARGE_CATALOGUE:
+        return None
+    if not items.dense.size:
+        return PrunedIndex
+    return HnswIndex if find_spec("faiss") else AnnoyIndex if find_spec("annoy") else None
+
+
+def _with_enough_effort(index: ApproximateIndex) -> tuple[ApproximateIndex, float]:
+    items = index.exact.items
+    queries = items.take(np.flatnonzero(items.has_content)[:QUERIES_CHECKED])
+    # Each query finds itself first, which proves nothing.
+    wanted = index.exact.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
+    floor = np.where(wanted > 0, wanted, np.inf).min(axis=1, keepdims=True) * (1 - 1e-5)
+    for effort in EFFORTS:
+        index = replace(index, effort=effort)
+        found = index.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
+        recall = float((found >= floor).sum() / (wanted > 0).sum()) if wanted.any() else 1.0
+        if recall >= LEAST_RECALL:
+            break
+    return index, recall

@@ -1,0 +1,101 @@
+"""Compiled loops: how they are declared, and the heap that several of them share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_type_hints
+
+import numba
+from numba import types
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _read(dtype: Any, ndim: int = 1) -> Any:
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+Offsets: TypeAlias = Annotated[NDArray[Any], _read(types.int64)]
+Indices: TypeAlias = Annotated[NDArray[Any], _read(types.int32)]
+Hashes: TypeAlias = Annotated[NDArray[Any], _read(types.uint64)]
+Bytes: TypeAlias = Annotated[NDArray[Any], _read(types.uint8)]
+Times: TypeAlias = Annotated[NDArray[Any], _read(types.float64)]
+Vector: TypeAlias = Annotated[NDArray[Any], _read(types.float32)]
+Matrix: TypeAlias = Annotated[NDArray[Any], _read(types.float32, 2)]
+IndexMatrix: TypeAlias = Annotated[NDArray[Any], _read(types.int32, 2)]
+OutOffsets: TypeAlias = Annotated[NDArray[Any], types.int64[::1]]
+OutIndices: TypeAlias = Annotated[NDArray[Any], types.int32[::1]]
+OutHashes: TypeAlias = Annotated[NDArray[Any], types.uint64[::1]]
+OutVector: TypeAlias = Annotated[NDArray[Any], types.float32[::1]]
+OutMatrix: TypeAlias = Annotated[NDArray[Any], types.float32[:, ::1]]
+OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Sums may be reordered, so that they vectorise; infinities keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: F) -> F:
+    """Compile a loop on first use, for the types in its annotations, and cache it on disk.
+
+    One fixed signature serves writable and memory-mapped inputs alike, so nothing compiles twice.
+    """
+
+    @cache
+    def compiled() -> Callable[..., Any]:
+        hints = get_type_hints(function, include_extras=True)
+        del hints["return"]
+        signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+        try:
+            return numba.njit(signature, cache=True, **_OPTIONS)(function)
+        except (RuntimeError, OSError):  # Nowhere to write the cache, as in a read-only container.
+            return numba.njit(signature, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled()(*arguments)
+
+    return cast(F, call)
+
+
+def helper(function: F) -> F:
+    """Let kernels call a function."""
+    return cast(F, register_jitable(error_model="numpy", fastmath=_OPTIONS["fastmath"])(function))
+
+
+@helper
+def replace_worst(scores: Any, rows: Any, heap: int, size: int, score: float, row: int) -> None:
+    """Put an entry in place of the root of a min-heap, in which lower rows win ties."""
+    parent = 0
+    while 2 * parent + 1 < size:
+        child = 2 * parent + 1
+        if child + 1 < size:
+            left, right = scores[heap, child], scores[heap, child + 1]
+            child += (right < left) | (
+                (right == left) & (rows[heap, child + 1] > rows[heap, child])
+            )
+        if scores[heap, child] > score or (
+            scores[heap, child] == score and rows[heap, child] < row
+        ):
+            break
+        scores[heap, parent], rows[heap, parent] = scores[heap, child], rows[heap, child]
+        parent = child
+    scores[heap, parent], rows[heap, parent] = score, row
+
+
+@kernel
+def sort_heaps(scores: OutMatrix, rows: OutIndexMatrix) -> None:
+    """Turn each row's min-heap into a list, best first."""
+    for heap in range(len(scores)):
+        for last in range(scores.shape[1] - 1, 0, -1):
+            score, row = scores[heap, last], rows[heap, last]
+            scores[heap, last], rows[heap, last] = scores[heap, 0], rows[heap, 0]
+            replace_worst(scores, rows, heap, last, score, row)

@@ -1,0 +1,97 @@
+"""Solving for one side of a factor model with the other held fixed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.base_model import FoldIn
+from indirect_rec.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, kernel
+from indirect_rec.parallel import in_chunks
+from indirect_rec.sparse import SparseRows
+
+
+def fold_in(
+    rule: FoldIn,
+    histories: SparseRows,
+    vectors: Floats,
+    gram: Floats,
+    *,
+    start: Floats | None = None,
+    steps: int | None = None,
+) -> Floats:
+    """One vector per history, by conjugate gradients; `gram` is V'V over all the model's items.
+
+    It solves to convergence, unless given a number of `steps` to take from `start`.
+    """
+    vectors, weights = np.ascontiguousarray(vectors, np.float32), histories.data
+    if rule.kind == "projection":
+        return histories @ vectors
+    if rule.kind == "ratings":
+        background, extra, targets = 0 * gram, np.ones_like(weights), weights
+    else:
+        confidence = rule.offset + rule.alpha * np.abs(weights)
+        background, extra = rule.unobserved * gram, confidence - rule.unobserved
+        targets = (confidence - rule.discount) * (weights > 0)
+    scale = (rule.ridge_floor + rule.ridge_per_event * histories.lengths) ** rule.ridge_power
+    ridges = np.asarray(rule.regularization * scale, np.float32)
+    solved = np.zeros((len(histories), len(gram)), np.float32) if start is None else start.copy()
+    fixed = histories.indices, extra, targets, vectors, np.asarray(background, np.float32)
+
+    def solve(rows: slice) -> None:
+        indptr = histories.indptr[rows.start : rows.stop + 1]
+        _solve(indptr, *fixed, ridges[rows], steps or 4 * len(gram), solved[rows])
+
+    in_chunks(solve, len(histories), 512, "Solving")
+    return solved
+
+
+@kernel
+def _solve(
+    indptr: Offsets,
+    indices: Indices,
+    extra: Vector,
+    targets: Vector,
+    vectors: Matrix,
+    background: Matrix,
+    ridges: Vector,
+    steps: int,
+    solved: OutMatrix,
+) -> None:
+    width = solved.shape[1]
+    residual, direction, image = np.empty((3, width), np.float32)
+    for row in range(len(solved)):
+        for axis in range(width):
+            direction[axis], residual[axis] = solved[row, axis], 0
+        size = first_size = np.float32(0)
+        # Step 0 measures the residual at the start; the others move along conjugate directions.
+        for step in range(steps + 1):
+            for axis in range(width):
+                total = ridges[row] * direction[axis]
+                for other in range(width):
+                    total += background[axis, other] * direction[other]
+                image[axis] = total
+            for entry in range(indptr[row], indptr[row + 1]):
+                item, along = np.uint32(indices[entry]), np.float32(0)
+                for axis in range(width):
+                    along += vectors[item, axis] * direction[axis]
+                along = along * extra[entry] - (targets[entry] if step == 0 else np.float32(0))
+                for axis in range(width):
+                    image[axis] += along * vectors[item, axis]
+            curvature, next_size = np.float32(0), np.float32(0)
+            for axis in range(width):
+                curvature += direction[axis] * image[axis]
+            if step and curvature <= 0:
+                break
+            stride = size / curvature if step else np.float32(1)
+            for axis in range(width):
+                solved[row, axis] += stride * direction[axis] if step else np.float32(0)
+                residual[axis] -= stride * image[axis]
+                next_size += residual[axis] * residual[axis]
+            first_size = first_size if step else next_size
+            if next_size <= 1e-14 * first_size:
+                break
+            carried = next_size / size if step else np.float32(0)
+            for axis in range(width):
+                direction[axis] = residual[axis] + carried * direction[axis]
+            size = next_size

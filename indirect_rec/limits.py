@@ -1,0 +1,23 @@
+"""The largest inputs accepted. Each is far above what catalogues hold, and is checked up front."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from indirect_rec.errors import OptionError
+
+MOST_CHARACTERS = 1_000_000  # in one cell
+MOST_COLUMNS = 1_000
+MOST_VECTOR_WIDTH = 65_536
+MOST_LIST_LENGTH = 1_000_000  # `n`
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = MOST_LIST_LENGTH) -> int:
+    """Return the value as an int, or refuse it by name."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise OptionError(f"{name} is {value!r}. Give a whole number.")
+    if not least <= value <= most:
+        raise OptionError(f"{name} is {value}. Give a number from {least} to {most:,}.")
+    return int(value)

@@ -1,0 +1,61 @@
+"""The choices made at `wrap`, which `rewrap` makes again unless told otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from indirect_rec.errors import OptionError, examples
+from indirect_rec.feedback.updater import Updater
+from indirect_rec.feedback.warm_up import WarmUp
+from indirect_rec.index.choice import check_index_name
+from indirect_rec.limits import whole_number
+from indirect_rec.parts import part
+from indirect_rec.strategies.contract import Strategy
+from indirect_rec.strategies.names import as_strategy
+
+
+@part("options")
+@dataclass(init=False)
+class Options:
+    id_column: str
+    columns: dict[str, Any] | None
+    strategy: Strategy
+    index: str
+    updater: Updater
+    warm_tail: int
+    seed: int
+
+    def __init__(
+        self,
+        id_column: str,
+        columns: Mapping[str, Any] | None,
+        strategy: Strategy | str,
+        index: str,
+        updater: Updater | None,
+        warm_tail: int,
+        seed: int,
+    ) -> None:
+        if not isinstance(columns, Mapping | None):
+            raise OptionError(
+                f'columns is {columns!r:.60}. Give a dict such as {{"title": "text"}}.'
+            )
+        if not isinstance(updater, Updater | None):
+            raise OptionError(
+                f"updater is {updater!r:.60}. Give an object such as ProtoCF(), or None."
+            )
+        check_index_name(index)
+        self.id_column, self.index = id_column, index
+        self.columns = None if columns is None else dict(columns)
+        self.strategy, self.updater = as_strategy(strategy), updater or WarmUp()
+        self.warm_tail = whole_number("warm_tail", warm_tail, 0)
+        self.seed = whole_number("seed", seed, 0, 2**63 - 1)
+
+    def changed(self, changes: dict[str, Any]) -> Options:
+        current = {field.name: getattr(self, field.name) for field in fields(self)}
+        if unknown := changes.keys() - current.keys():
+            raise OptionError(
+                f"Unknown option {examples(unknown)}. There are {examples(current, 20)}."
+            )
+        return Options(**current | changes)

@@ -1,0 +1,315 @@
+"""What users hold: ids in, ids out."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from indirect_rec import storage, writes
+from indirect_rec.arrays import Floats, Id
+from indirect_rec.catalogue.ids import id_array, one_id
+from indirect_rec.catalogue.joining import with_model_ids
+from indirect_rec.catalogue.reading import read_table
+from indirect_rec.explanation import Explanation, explain
+from indirect_rec.feedback.updater import Updater
+from indirect_rec.fingerprint import for_serving
+from indirect_rec.fitting import fit
+from indirect_rec.limits import whole_number
+from indirect_rec.live import Live
+from indirect_rec.lookup import OnUnknown, check_on_unknown, find_item, served_item, served_items
+from indirect_rec.options import Options
+from indirect_rec.ranking.audience import audience
+from indirect_rec.ranking.candidates import Candidates
+from indirect_rec.ranking.feeds import Feed
+from indirect_rec.ranking.filters import excluded_keys, read_candidates
+from indirect_rec.ranking.results import ManyRecommendations, Recommendations
+from indirect_rec.ranking.similar import similar_items
+from indirect_rec.rewrapping import refit
+from indirect_rec.scoring import score_matrix, scores
+from indirect_rec.state import State
+from indirect_rec.strategies.contract import Strategy
+from indirect_rec.summary import Summary
+from indirect_rec.training import Training
+from indirect_rec.vectors import Vectors, item_vectors, user_vectors
+from indirect_rec.visitors.users import batch_of, is_user, many_users, one_user
+
+Clock = Callable[[], float]
+Path = str | os.PathLike[str]
+
+
+def wrap(
+    model: Any,
+    items: Any,
+    *,
+    interactions: Any = None,
+    user_ids: Iterable[Id] | None = None,
+    item_ids: Iterable[Id] | None = None,
+    id_column: str = "item_id",
+    columns: Mapping[str, Any] | None = None,
+    strategy: Strategy | str = "auto",
+    index: str = "auto",
+    updater: Updater | None = None,
+    warm_tail: int = 0,
+    seed: int = 0,
+    clock: Clock = time.time,
+) -> Recommender:
+    """Teach a trained model to score items it has never seen. The model is only read.
+
+    `items` is a table, a list of records, or a mapping of id to record, text or vector; those the
+    model doesn't know become new items. `interactions` is the training data, as a users-by-items
+    matrix or a table: it makes scores more accurate, and says what each user has seen. `user_ids`
+    and `item_ids` are in the model's row order. docs/reference.md describes the other options.
+    """
+    options = Options(id_column, columns, strategy, index, updater, warm_tail, seed)
+    training = Training.read(model, interactions, user_ids, item_ids, id_column)
+    ids = training.ids
+    table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
+    return Recommender(Live(fit(training, table, options, clock()), None, False), clock)
+
+
+def load(path: Path, model: Any = None, *, clock: Clock = time.time) -> Recommender:
+    """Open a saved folder, memory-mapped. Only a predict-function model must be passed again."""
+    saved, checkout = storage.read(path)
+    return Recommender(Live(for_serving(saved, model), checkout, True), clock)
+
+
+class Recommender:
+    """A base model with a live catalogue around it. Make one with `wrap` or `load`.
+
+    Any number of threads may call any method. Each call sees one whole state, and a write is
+    visible to every call that starts after it returns.
+    """
+
+    def __init__(self, live: Live, clock: Clock) -> None:
+        self._live, self._clock = live, clock
+
+    @property
+    def state(self) -> State:
+        """The current snapshot, for code that extends the library. It never changes."""
+        return self._live.state
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        columns = ", ".join(f"{name}: {kind}" for name, kind in summary.columns.items())
+        return f"Recommender({summary.headline}; {columns}; strategy {summary.strategy})"
+
+    def summary(self) -> Summary:
+        """The columns and their weights, the settings chosen, and the validated gain."""
+        return Summary.of(self.state, self._clock())
+
+    # Scores
+
+    def score(
+        self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+    ) -> float:
+        """Score an id or a record. A record is not stored, and scores as it would once added."""
+        state = self.state
+        check_on_unknown(on_unknown, "fallback")
+        batch = batch_of(state, one_user(state, user, history, on_unknown))
+        return scores(
+            state, batch, served_item(state, find_item(state, item, self._clock()))
+        ).item()
+
+    def score_matrix(
+        self, users: Any, items: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+    ) -> Floats:
+        """Users by items, in the order asked. Items are ids, records, or a table of records."""
+        state = self.state
+        check_on_unknown(on_unknown, "fallback")
+        users = many_users(state, users, history, on_unknown)
+        return score_matrix(state, users, served_items(state, items, self._clock()))
+
+    def explain(
+        self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+    ) -> Explanation:
+        """The score, the parts that add up to it, and the donors behind them."""
+        state = self.state
+        check_on_unknown(on_unknown, "fallback")
+        batch = batch_of(state, one_user(state, user, history, on_unknown))
+        return explain(state, batch, find_item(state, item, self._clock()))
+
+    def confidence(self, item: Any) -> float:
+        """From 0, when nothing known resembles the item, to 1 for a known item."""
+        state = self.state
+        return served_item(state, find_item(state, item, self._clock())).estimates.confidence.item()
+
+    # Lists
+
+    def recommend(
+        self,
+        user: Id | None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        candidates: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        new_share: float | None = None,
+        explore: Any = None,
+        on_unknown: OnUnknown = "error",
+    ) -> Recommendations:
+        """The user's best `n` items, known and new together. `None` is an anonymous user.
+
+        `history` lists item ids, or maps them to weights, and adds to the user's stored history
+        for this call. `new_share` is the least share of the list that goes to new items.
+        """
+        state = self.state
+        feed = Feed.of(
+            state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown
+        )
+        return feed.for_one(one_user(state, user, history, on_unknown), exclude)
+
+    def recommend_many(
+        self,
+        users: Any,
+        n: int = 10,
+        *,
+        history: Any = None,
+        candidates: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        new_share: float | None = None,
+        explore: Any = None,
+        on_unknown: OnUnknown = "error",
+    ) -> ManyRecommendations:
+        """`recommend` for each user. `history` and `exclude` may be dicts by user, or one list each."""
+        state = self.state
+        feed = Feed.of(
+            state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown
+        )
+        return feed.for_many(users, history, exclude, on_unknown)
+
+    def similar_items(
+        self,
+        item: Any,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        on_unknown: OnUnknown = "error",
+    ) -> Recommendations:
+        """The known and new items most like this one in content, scored by cosine."""
+        state, now = self.state, self._clock()
+        check_on_unknown(on_unknown, "skip")
+        filters = read_candidates(state, candidates, on_unknown), excluded_keys(state, exclude)
+        return similar_items(
+            state, find_item(state, item, now), whole_number("n", n, 0), *filters, now
+        )
+
+    def recommend_users(
+        self,
+        item: Any,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        on_unknown: OnUnknown = "error",
+    ) -> Recommendations:
+        """The users who score this item highest. `candidates` and `exclude` are user ids."""
+        state = self.state
+        check_on_unknown(on_unknown, "skip")
+        found = find_item(state, item, self._clock())
+        return audience(
+            state, found, whole_number("n", n, 0), candidates, exclude, exclude_seen, on_unknown
+        )
+
+    def candidates(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> Candidates:
+        """Prepare a set of items once, to pass as `candidates=` on many requests."""
+        check_on_unknown(on_unknown, "skip")
+        prepared = read_candidates(self.state, id_array(ids, "candidates"), on_unknown)
+        assert prepared is not None
+        return prepared
+
+    # The live catalogue
+
+    def has_item(self, id: Id) -> bool:
+        """Whether the item is in the catalogue, and neither removed nor expired."""
+        catalogue = self.state.catalogue
+        place = catalogue.place(one_id(id, "has_item"))
+        return place >= 0 and bool(catalogue.is_live(np.array([place]), self._clock())[0])
+
+    def has_user(self, id: Id) -> bool:
+        """Whether the user has a row in the base model, or has been met in `observe`."""
+        return is_user(self.state, one_id(id, "has_user"))
+
+    def add_items(self, items: Any, *, id_column: str | None = None) -> None:
+        """Add items, or replace their records. An `expires_at` column retires them on time."""
+        with self._live.lock:
+            records, now = writes.read_new_items(self.state, items, id_column), self._clock()
+
+            def add(state: State) -> State:
+                return writes.add(state, records, now)
+
+            self._live.commit(add(self.state), add, len(records))
+
+    def remove_items(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
+        """Stop recommending items. They still count in histories and as donors."""
+        check_on_unknown(on_unknown, "skip")
+        checked = id_array(ids, "ids")
+        with self._live.lock:
+            state = writes.remove(self.state, checked, on_unknown)
+            self._live.commit(state, lambda s: writes.remove(s, checked, "skip"), len(checked))
+
+    def observe(self, events: Any, *, on_unknown: OnUnknown = "error") -> writes.Observed:
+        """Take in events since training: they count as seen, and warm new items up.
+
+        Repeats of a pair add up if they are implicit feedback; of ratings, the latest counts.
+        """
+        check_on_unknown(on_unknown, "skip")
+        with self._live.lock:
+            now = self._clock()
+            read = writes.read_new_events(self.state, events, now)
+            state, counts = writes.observe(self.state, read, on_unknown, now)
+            self._live.commit(state, lambda s: writes.observe(s, read, "skip", now)[0], len(read))
+        return counts
+
+    def rewrap(
+        self,
+        model: Any,
+        *,
+        interactions: Any = None,
+        user_ids: Iterable[Id] | None = None,
+        item_ids: Iterable[Id] | None = None,
+        trained_until: Any = None,
+        keep_settings: bool = False,
+        **options: Any,
+    ) -> Recommender:
+        """A new recommender on a retrained model, with this one's catalogue and unlearned events.
+
+        `wrap`'s options carry over unless given again. Id lists and interactions never do.
+        """
+        with self._live.lock:
+            old, checkout = self.state, self._live.checkout
+        training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
+        state = refit(
+            old, training, old.options.changed(options), trained_until, keep_settings, self._clock()
+        )
+        return Recommender(Live(state, checkout, False), self._clock)
+
+    # Saving and sharing
+
+    def save(self, path: Path, *, overwrite: bool = False) -> None:
+        """Write a folder, atomically. If another writer saved there since, it takes `overwrite`."""
+        self._live.save(path, overwrite)
+
+    def refresh(self, *, discard_changes: bool = False) -> bool:
+        """Pick up the folder's newest version, if there is one, and redo unsaved changes on it."""
+        return self._live.refresh(discard_changes)
+
+    @property
+    def version(self) -> int:
+        """The number of the folder's version that was last saved or read; 0 if there is none."""
+        return self._live.checkout.version if self._live.checkout else 0
+
+    def item_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
+        """Live items as vectors, whose products with `user_vectors` are scores less `history`."""
+        return item_vectors(self.state, ids, self._clock())
+
+    def user_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
+        """Users as vectors; by default, all that the base model has a row for."""
+        return user_vectors(self.state, ids)

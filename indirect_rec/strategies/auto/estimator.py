@@ -1,0 +1,113 @@
+"""The fitted default strategy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.content.features import Features
+from indirect_rec.content.weighting import Kernel
+from indirect_rec.index.exact import ExactIndex, nearest
+from indirect_rec.known import Known
+from indirect_rec.parts import part
+from indirect_rec.strategies.auto.blend import Blend
+from indirect_rec.strategies.auto.evidence import VOTES, DonorFacts, Evidence
+from indirect_rec.strategies.contract import Breakdown, Estimates, Estimator, UserSide, borrow
+from indirect_rec.visitors.batch import UserBatch
+
+
+@part("auto_settings")
+@dataclass(eq=False, repr=False)
+class Settings:
+    """What tuning chose, which `rewrap` can keep."""
+
+    blend: Blend
+    blocks: Rows
+    n_donors: int
+    gain: float = 1.0
+    offset: float = 0.0
+    validated_gain: float | None = None
+
+
+@part("auto_estimator")
+@dataclass(eq=False, repr=False)
+class AutoEstimator(Estimator):
+    chosen: Settings
+    kernel: Kernel
+    facts: DonorFacts
+    landmarks: Rows  # ascending
+    landmark_index: ExactIndex | None  # None where every known item is a landmark
+    coefficients: Floats
+
+    def estimate(self, known: Known, features: Features) -> Estimates:
+        blend, gain = self.chosen.blend, self.chosen.gain
+        evidence = self._evidence(known, features)[0]
+        trusts = gain * blend.trusts(evidence)[:, None]
+        votes = evidence.donors_weighted(trusts * blend.vote_weights(evidence))
+        vectors, borrowed = borrow(known.base, votes, anchored=True)
+        if evidence.regressed.size:
+            vectors += blend.votes[0] * trusts * evidence.regressed
+        appeals = gain * blend.appeals(evidence) + self.chosen.offset
+        history = None
+        if blend.history[0]:
+            history = evidence.donors_weighted(blend.history_weights(evidence))
+        vectors = np.concatenate([vectors, appeals[:, None]], axis=1)
+        return Estimates.of(vectors, evidence.nearest, borrowed=borrowed, history=history)
+
+    def user_side(self, known: Known, users: UserBatch) -> UserSide:
+        blend = self.chosen.blend
+        strength = self.chosen.gain * blend.history[0]
+        return UserSide(
+            users.spread[:, None], blend.history_scales(users.likes), strength * users.spread
+        )
+
+    def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
+        base, blend, gain = known.base, self.chosen.blend, self.chosen.gain
+        evidence, similarity = self._evidence(known, features)
+        rows, trust = evidence.nearest.rows[0], gain * blend.trusts(evidence)[0]
+        anchor, spread = float(user.vectors[0] @ base.typical_item), float(user.spread[0])
+        deviations = user.predictions(base, rows)[0] - anchor
+        contributions = trust * blend.vote_weights(evidence)[0] * deviations
+        parts = {"anchor": anchor, "donors": float(contributions.sum())}
+        if evidence.regressed.size:
+            regressed = np.zeros(len(known))
+            regressed[self.landmarks] = similarity[0] * (
+                self.coefficients[:, :-1] @ user.vectors[0]
+            )
+            regressed *= trust * blend.votes[0]
+            own = regressed[rows] * (evidence.nearest.similarity[0] > 0)
+            contributions += own
+            parts["donors"] += float(own.sum())
+            parts["distant_donors"] = float(regressed.sum() - own.sum())
+        parts["appeal"] = spread * gain * float(blend.appeals(evidence)[0])
+        parts["calibration"] = spread * self.chosen.offset
+        return Breakdown(parts, evidence.nearest, contributions)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        chosen, blend = self.chosen, self.chosen.blend
+        shares = dict(zip(VOTES, blend.votes.tolist(), strict=True))
+        return {
+            "sharpness": self.kernel.sharpness,
+            "ridge": self.kernel.ridge,
+            "donors": chosen.n_donors,
+            "blend": shares | {"history": float(blend.history[0])},
+            "calibration": {"gain": chosen.gain, "offset": chosen.offset},
+            "validated_gain": chosen.validated_gain,
+        }
+
+    def _evidence(self, known: Known, features: Features) -> tuple[Evidence, Floats]:
+        cosines = (self.landmark_index or known.index.exact).cosines(features)
+        if self.landmark_index is None and known.index is known.index.exact:
+            donors = nearest(cosines, self.chosen.n_donors)
+        else:
+            donors = known.index.search(features, self.chosen.n_donors)
+        similarity = self.kernel(cosines)
+        predicted = similarity @ self.coefficients
+        evidence = Evidence.gather(
+            features, known.features, self.chosen.blocks, self.facts, donors, predicted
+        )
+        return evidence, similarity

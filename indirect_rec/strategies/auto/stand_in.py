@@ -1,0 +1,78 @@
+"""Models that haven't seen the hidden items. The base model has, so it would flatter itself."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.base_model import FoldIn
+from indirect_rec.known import Known
+from indirect_rec.least_squares import fold_in
+from indirect_rec.sparse import SparseRows
+from indirect_rec.strategies.auto.folds import Fold
+from indirect_rec.visitors.fold_in import FoldInEncoder
+
+# Past this much data, only users are solved again: one user barely moves the items that matter.
+MOST_EVENTS, MOST_ROWS = 1_500_000, 60_000
+WIDTH, WIDEST, SWEEPS, STEPS = 48, 128, 6, 2
+
+
+class StandIn(NamedTuple):
+    users: Floats  # the fold's
+    items: Floats
+
+
+def stand_ins(
+    known: Known, fold: Fold, rng: np.random.Generator, rival: bool
+) -> tuple[StandIn, StandIn]:
+    """One model like the base, to predict from; and one whose known items new ones must beat.
+
+    The second is trained apart only if `rival` asks for it.
+    """
+    base, factors = known.base, known.base.factors
+    if fold.past is None:
+        users = (
+            base.user_vectors(fold.users) if factors else np.eye(len(fold.users), dtype=np.float32)
+        )
+        return (StandIn(users, base.profiles),) * 2
+    is_small = len(fold.past.data) <= MOST_EVENTS and len(fold.past) + len(known) <= MOST_ROWS
+    rule = factors.fold_in if factors else None
+    if not factors or (is_small and rule and rule.kind == "als" and len(base.centre) <= WIDEST):
+        return (_train_als(known, fold, rule, rng),) * 2
+    users = FoldInEncoder.fit(known).encode(known, fold.past.take(fold.users), base.profiles)
+    alike = StandIn(users, base.profiles)
+    return alike, _train_als(known, fold, None, rng) if rival and is_small else alike
+
+
+def _train_als(known: Known, fold: Fold, rule: FoldIn | None, rng: np.random.Generator) -> StandIn:
+    """With the base model's own settings, or with usual ones for data this sparse."""
+    assert fold.past is not None
+    others = known.base.sampled_users[~np.isin(known.base.sampled_users, fold.users)]
+    users = np.concatenate([fold.users, others])
+    users = users[
+        : max(len(fold.users), fold.past.lengths[users].cumsum().searchsorted(MOST_EVENTS) + 1)
+    ]
+    by_user, width = fold.past.take(users), len(known.base.centre)
+    if rule is None:
+        by_user = by_user.with_data(known.taste.likes(by_user.data))
+        density = len(by_user.data) / len(users) / len(known)
+        alpha = float(np.clip(0.07 / density, 3, 40))
+        rule, width = (
+            FoldIn("als", min(30.0, alpha * len(by_user.data) / len(users) / 2), alpha),
+            WIDTH,
+        )
+    by_item: SparseRows = by_user.transposed(len(known))
+    items = 0.01 * rng.standard_normal((len(known), width), np.float32)
+    vectors = None
+    for _ in range(SWEEPS):
+        vectors = fold_in(rule, by_user, items, items.T @ items, start=vectors, steps=STEPS)
+        items = fold_in(rule, by_item, vectors, vectors.T @ vectors, start=items, steps=STEPS)
+    judged = by_user.take(slice(0, len(fold.users)))
+    return StandIn(
+        fold_in(
+            rule, judged, items, items.T @ items, start=vectors[: len(judged)], steps=3 * STEPS
+        ),
+        items,
+    )

@@ -1,0 +1,198 @@
+"""Fitting the blend to the rehearsals.
+
+Each user is taken to choose among the hidden items at rates `softplus(score) ** POWER`, which
+grow about as the base model's scores do. Gauss-Newton steps maximise the likelihood of the
+choices made, with a pull toward the fixed settings.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import block_diag
+from scipy.special import expit
+
+from indirect_rec.arrays import Floats, Rows, Sparse
+from indirect_rec.significance import is_clear_gain
+from indirect_rec.strategies.auto.blend import Blend
+from indirect_rec.strategies.auto.evidence import FEWEST_DONORS, MOST_DONORS
+from indirect_rec.strategies.auto.rehearsal import Rehearsal, top_columns
+from indirect_rec.strategies.contract import damp
+
+POWER = 1.5
+PULL, LOOSE_PULL, TRUST_PULL = 0.02, 0.001, 1.0
+FIRST_STEPS, FINAL_STEPS = 4, 4
+# Each user is fitted on the items they liked, the likeliest others, and a sample of the rest.
+LIKELIEST, SAMPLED = 30, 30
+# Fewer donors serve faster, and are kept if they lose less than this share of the NDCG.
+AFFORDABLE_LOSS = 0.004
+
+
+def tune(
+    rehearsals: list[Rehearsal], default: Blend, rng: np.random.Generator
+) -> tuple[Blend, float]:
+    """The blend, and its NDCG over the default's on items that it wasn't fitted to."""
+    default_scores = [rehearsal.scores(default) for rehearsal in rehearsals]
+    choices = [Choices.sample(r, s, rng) for r, s in zip(rehearsals, default_scores, strict=True)]
+    pull = _pull(rehearsals[0], default)
+    trial = _descend(choices[1:], default, default, pull, FIRST_STEPS)
+
+    check = rehearsals[0]
+    fixed, tuned = check.ndcg(default_scores[0]), check.ndcg(check.scores(trial))
+    if not is_clear_gain(choices[0].losses(default) - choices[0].losses(trial)):
+        return default, 1.0
+    return _descend(choices, trial, default, pull, FINAL_STEPS), float(
+        tuned.sum() / max(fixed.sum(), 1e-9)
+    )
+
+
+def donors_needed(rehearsals: list[Rehearsal], blend: Blend) -> int:
+    def quality(n_donors: int) -> float:
+        return sum(float(r.ndcg(r.scores(blend, n_donors)).mean()) for r in rehearsals)
+
+    if not blend.history[0]:
+        return 2 * FEWEST_DONORS
+    n_donors, best = MOST_DONORS, quality(MOST_DONORS)
+    while n_donors > 2 * FEWEST_DONORS and quality(n_donors // 2) >= (1 - AFFORDABLE_LOSS) * best:
+        n_donors //= 2
+    return n_donors
+
+
+@dataclass(eq=False, repr=False)
+class Choices:
+    """A sample of one rehearsal's user-item pairs, ordered by user."""
+
+    rehearsal: Rehearsal
+    users: Rows
+    items: Rows
+    starts: Rows  # of each user's pairs
+    chosen: Floats  # each user's liked items share a weight of one
+    stands_for: Floats
+    votes: Floats
+    overlap: Sparse  # pairs by (item, donor): how much the user liked that donor
+
+    @classmethod
+    def sample(cls, rehearsal: Rehearsal, scores: Floats, rng: np.random.Generator) -> Choices:
+        wanted, nearest = rehearsal.wanted, rehearsal.evidence.nearest.rows
+        rate = min(SAMPLED / scores.shape[1], 1)
+        is_certain = wanted > 0
+        np.put_along_axis(is_certain, top_columns(scores, LIKELIEST), True, 1)
+        is_sampled = is_certain | (rng.random(scores.shape, np.float32) < rate)
+        users, items = np.nonzero(is_sampled & wanted.any(axis=1, keepdims=True))
+
+        pair_at = np.full(scores.shape[::-1], -1, np.int32)
+        pair_at[items, users] = np.arange(len(users))
+        fans = rehearsal.likes.transposed(len(rehearsal.profiles)).take(nearest.ravel())
+        columns = np.repeat(np.arange(nearest.size, dtype=np.int32), fans.lengths)
+        pairs = pair_at[columns // nearest.shape[1], fans.indices]
+        kept = pairs >= 0
+        return cls(
+            rehearsal,
+            users,
+            items,
+            np.flatnonzero(np.diff(users, prepend=-1)),
+            np.float32(wanted[users, items] / wanted.sum(axis=1)[users]),
+            np.float32(np.where(is_certain[users, items], 1, 1 / rate)),
+            np.column_stack([vote[users, items] for vote in rehearsal.votes]),
+            sp.csr_matrix(
+                (fans.data[kept], (pairs[kept], columns[kept])), (len(users), nearest.size)
+            ),
+        )
+
+    def losses(self, blend: Blend) -> Floats:
+        """Each user's negative log likelihood."""
+        rates = _softplus(self._terms(blend)[0]) ** POWER
+        totals = np.add.reduceat(self.stands_for * rates, self.starts, dtype=float)
+        return np.log(totals) - np.add.reduceat(
+            self.chosen * np.log(rates), self.starts, dtype=float
+        )
+
+    def gradient_and_curvature(self, blend: Blend) -> tuple[Floats, Floats]:
+        evidence, likes = self.rehearsal.evidence, self.rehearsal.likes
+        scores, trusts, predictions, totals = self._terms(blend)
+        signals = evidence.item_signals[self.items]
+        by_total = blend.history[0] / (2 * np.sqrt(1 + np.abs(totals)))
+        by_weight = (evidence.donor_signals * blend.history_weights(evidence)).reshape(
+            -1, self.overlap.shape[1]
+        )
+        scales = blend.history_scales(likes)[self.users]
+        slopes = np.column_stack(
+            [
+                trusts[:, None] * self.votes,
+                predictions[:, None] * signals,
+                signals,
+                (by_total * scales)[:, None] * (self.overlap @ np.ascontiguousarray(by_weight.T)),
+                damp(totals),
+                -by_total * totals * np.log1p(likes.lengths, dtype=np.float32)[self.users],
+            ]
+        )
+        roots = _softplus(scores)
+        shares = self.stands_for * roots**POWER
+        shares /= np.repeat(
+            np.add.reduceat(shares, self.starts), np.diff(self.starts, append=len(shares))
+        )
+        by_score = POWER * expit(scores) / roots
+        gradient = ((shares - self.chosen) * by_score) @ slopes
+        by_user = sp.csr_matrix(
+            (shares * by_score, np.arange(len(shares)), np.r_[self.starts, len(shares)])
+        )
+        means = by_user @ slopes
+        slopes *= (np.sqrt(shares) * by_score)[:, None]
+        return gradient / len(means), (np.float64(slopes.T @ slopes) - means.T @ means) / len(means)
+
+    def _terms(self, blend: Blend) -> tuple[Floats, Floats, Floats, Floats]:
+        evidence = self.rehearsal.evidence
+        trusts = blend.trusts(evidence)[self.items]
+        predictions = trusts * (self.votes @ blend.votes)
+        totals = self.overlap @ blend.history_weights(evidence).ravel()
+        totals *= blend.history_scales(self.rehearsal.likes)[self.users]
+        scores = predictions + blend.appeals(evidence)[self.items] + blend.history[0] * damp(totals)
+        return scores, trusts, predictions, totals
+
+
+def _softplus(scores: Floats) -> Floats:
+    return np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) + np.float32(1e-3)
+
+
+def _pull(rehearsal: Rehearsal, default: Blend) -> Floats:
+    """The penalty's matrix: firm on how much each signal makes items differ, loose on the level."""
+
+    def on(signals: Floats) -> Floats:
+        mean = signals.mean(axis=0, dtype=float)
+        return PULL * np.diag(signals.var(axis=0, dtype=float)) + LOOSE_PULL * np.outer(mean, mean)
+
+    evidence = rehearsal.evidence
+    on_items = on(evidence.item_signals)
+    on_donors = on(evidence.donor_signals.reshape(len(default.donor_weight), -1).T[::7])
+    blocks = (
+        LOOSE_PULL * np.eye(3),
+        TRUST_PULL * on_items,
+        on_items,
+        on_donors,
+        LOOSE_PULL * np.eye(2),
+    )
+    return block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
+
+
+def _descend(
+    choices: list[Choices], blend: Blend, default: Blend, pull: Floats, steps: int
+) -> Blend:
+    def loss(blend: Blend) -> float:
+        away = blend.flat - default.flat
+        return float(np.mean([c.losses(blend).mean() for c in choices]) + away @ pull @ away)
+
+    current = loss(blend)
+    for _ in range(steps):
+        gradients, curvatures = zip(
+            *(c.gradient_and_curvature(blend) for c in choices), strict=True
+        )
+        gradient = np.mean(gradients, axis=0) + 2 * pull @ (blend.flat - default.flat)
+        step = np.linalg.solve(np.mean(curvatures, axis=0) + 2 * pull, gradient)
+        for length in (1, 0.4, 0.1):
+            moved = blend.with_flat(blend.flat - length * step)
+            if (lower := loss(moved)) < current:
+                blend, current = moved, lower
+                break
+    return blend

@@ -1,0 +1,79 @@
+"""The published recipes: borrow the predictions of the most similar known items."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.content.features import Features
+from indirect_rec.index.exact import Neighbours
+from indirect_rec.known import Known
+from indirect_rec.limits import whole_number
+from indirect_rec.parts import part
+from indirect_rec.sparse import SparseRows
+from indirect_rec.strategies.contract import Breakdown, Estimates, Estimator, Strategy, borrow
+from indirect_rec.visitors.batch import UserBatch
+
+MOST_TIED, TIE = 256, 1e-6
+MOST_DONORS = 10_000
+
+
+@part("weighted_average")
+@dataclass(frozen=True)
+class WeightedAverage(Strategy, Estimator):
+    """The mean of similarity times prediction over the `k` nearest known items (Markou).
+
+    With `normalise`, the sum is divided by the similarities instead of by `k`. Donors tied for
+    the last place share it equally.
+    """
+
+    name = "weighted_average"
+
+    k: int = 10
+    normalise: bool = False
+
+    def __post_init__(self) -> None:
+        whole_number("k", self.k, most=MOST_DONORS)
+
+    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+        return self
+
+    def estimate(self, known: Known, features: Features) -> Estimates:
+        nearest, weights = self._weigh(known, features)
+        donors = SparseRows.from_padded(nearest.rows, weights)
+        vectors, borrowed = borrow(known.base, donors, anchored=False)
+        return Estimates.of(vectors, nearest, borrowed=borrowed)
+
+    def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
+        nearest, weights = self._weigh(known, features)
+        donors = nearest.first(np.count_nonzero(weights))
+        contributions = weights[weights > 0] * user.predictions(known.base, donors.rows[0])[0]
+        return Breakdown({"donors": float(contributions.sum())}, donors, contributions)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def _weigh(self, known: Known, features: Features) -> tuple[Neighbours, Floats]:
+        k = min(self.k, len(known.donors))
+        nearest = known.index.search(features, k + MOST_TIED)
+        above_last = nearest.similarity - nearest.similarity[:, [k - 1]]
+        ahead, tied = above_last > TIE, np.abs(above_last) <= TIE
+        places_left = k - ahead.sum(axis=1, keepdims=True)
+        weights = nearest.similarity * (ahead + tied * places_left / tied.sum(1, keepdims=True))
+        total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-30) if self.normalise else k
+        return nearest, weights / total
+
+
+@part("nearest")
+@dataclass(frozen=True)
+class Nearest(Strategy):
+    """The most similar known item's prediction, times the similarity."""
+
+    name = "nearest"
+
+    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+        return WeightedAverage(k=1)

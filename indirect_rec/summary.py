@@ -1,0 +1,85 @@
+"""What a recommender holds and what it chose."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from indirect_rec.state import State
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`validated_gain` is the tuned NDCG@20 over the fixed settings', on hidden known items.
+
+    It is None where nothing was tuned. `content_signal` counts the standard deviations by which
+    content predicts the model better than shuffled content does.
+    """
+
+    users: int
+    known_items: int
+    new_items: int
+    without_content: int
+    events: int
+    columns: dict[str, str]
+    column_weights: dict[str, float]
+    strategy: str
+    settings: dict[str, Any]
+    validated_gain: float | None
+    content_signal: float
+    index: str
+    index_recall: float
+
+    @classmethod
+    def of(cls, state: State, now: float) -> Summary:
+        known, catalogue = state.known, state.catalogue
+        is_known = catalogue.keys(catalogue.live_places(now)) < len(known)
+        settings = dict(state.estimator.settings)
+        return cls(
+            users=len(state.model_ids.users),
+            known_items=int(is_known.sum()),
+            new_items=int((~is_known).sum()),
+            without_content=len(known) - len(known.donors),
+            events=len(state.log),
+            columns=state.encoder.kinds,
+            column_weights=state.encoder.column_weights,
+            strategy=state.options.strategy.name,
+            validated_gain=settings.pop("validated_gain", None),
+            settings=settings,
+            content_signal=state.checks["content_signal"],
+            index=known.index.name,
+            index_recall=state.checks["index_recall"],
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def headline(self) -> str:
+        lacking = f" ({self.without_content:,} without content)" if self.without_content else ""
+        return (
+            f"{self.users:,} users, {self.known_items:,} known items{lacking}, "
+            f"{self.new_items:,} new items, {self.events:,} events"
+        )
+
+    def __repr__(self) -> str:
+        lines = [self.headline, "columns:"]
+        lines += [
+            f"  {name}: {kind}, weight {self.column_weights[name]:.2f}"
+            for name, kind in self.columns.items()
+        ]
+        lines += [f"strategy: {self.strategy}"]
+        lines += [f"  {name}: {_short(value)}" for name, value in self.settings.items()]
+        if self.validated_gain is not None:
+            lines += [f"validated gain: {self.validated_gain:.3f}x the fixed settings' NDCG@20"]
+        lines += [
+            f"content signal: {self.content_signal:.1f} standard deviations above shuffled",
+            f"index: {self.index}, recall {self.index_recall:.2f}",
+        ]
+        return "\n".join(lines)
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_short(inner)}" for name, inner in value.items())
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,130 @@
+"""The base model and its training data, read and checked against each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from indirect_rec.adapting import as_base_model
+from indirect_rec.arrays import Floats, Mask, Sparse
+from indirect_rec.base_model import BaseModel, Factors
+from indirect_rec.catalogue.ids import IdMap, id_hashes, type_hint
+from indirect_rec.catalogue.joining import row_ids
+from indirect_rec.errors import EventError, ModelError, UnknownIdError
+from indirect_rec.feedback.events import Events, check_shape, is_matrix, read_events, read_matrix
+from indirect_rec.feedback.log import combine_repeats
+from indirect_rec.feedback.taste import Taste
+from indirect_rec.state import ModelIds
+
+
+@dataclass(eq=False, repr=False)
+class Training:
+    model: BaseModel
+    ids: ModelIds
+    matrix: Sparse | None  # in the model's rows
+    times: Floats | None  # of the matrix's entries
+    beyond_the_model: Events  # interactions with items that have no row
+
+    @classmethod
+    def read(
+        cls, model: Any, interactions: Any, user_ids: Any, item_ids: Any, id_column: str
+    ) -> Training:
+        model, matrix, events = as_base_model(model), None, None
+        if is_matrix(interactions):
+            matrix = read_matrix(interactions, "interactions")
+        elif interactions is not None:
+            events = read_events(
+                interactions, "interactions", id_column, model.feedback == "ratings"
+            )
+            events = events.take(~events.shown)
+        else:
+            model = model.with_interactions(None)
+        if matrix is not None:
+            model = model.with_interactions(matrix)
+
+        users = row_ids(model, "user", user_ids, model.n_users)
+        items = row_ids(model, "item", item_ids, model.n_items)
+        if events is not None and users is None and not model.n_users:
+            # The model keeps no users, so they are whoever the interactions name.
+            users = pd.unique(events.users)
+            users = users[np.argsort(id_hashes(users))]
+        ids = ModelIds(
+            IdMap(np.arange(model.n_users) if users is None else users),
+            IdMap(np.arange(model.n_items) if items is None else items),
+            users is None or (user_ids is None and model.user_ids is None),
+            items is None,
+        )
+        times, beyond = None, Events.stack([])
+        if events is not None:
+            matrix, times, beyond = _as_matrix(events, ids, model.feedback == "ratings")
+            model = model.with_interactions(matrix)
+        if matrix is not None:
+            check_shape(matrix.shape, len(ids.users), len(ids.items), "interactions")
+            if not matrix.nnz:
+                raise EventError("The interactions are empty. Pass the training data, or None.")
+        return cls(model, ids, matrix, times, beyond)
+
+    @property
+    def trained_users(self) -> Mask:
+        trained = self._trained("users", self.model.trained_users, axis=1)
+        if isinstance(model := self.model, Factors) and not model.item_bias.any():
+            trained &= model.users.any(axis=1)  # A zero vector ranks nothing.
+        return self._some(trained, "user")
+
+    @property
+    def trained_items(self) -> Mask:
+        return self._some(self._trained("items", self.model.trained_items, axis=0), "item")
+
+    def _trained(self, side: str, stated: Mask | None, axis: int) -> Mask:
+        """Believe the adapter where it can tell; otherwise go by the interactions too."""
+        trained = (
+            np.ones(len(getattr(self.ids, side)), bool)
+            if stated is None
+            else np.array(stated, bool)
+        )
+        is_guess = stated is None or (
+            isinstance(self.model, Factors) and self.model.guessed_masks[1 - axis]
+        )
+        if is_guess and self.matrix is not None:
+            trained &= self.matrix.getnnz(axis=axis) > 0
+        return trained
+
+    @staticmethod
+    def _some(trained: Mask, side: str) -> Mask:
+        if not trained.any():
+            raise ModelError(f"No {side} of this model is trained. Fit it on interactions first.")
+        return trained
+
+
+def _as_matrix(
+    events: Events, ids: ModelIds, is_rating: bool
+) -> tuple[Sparse, Floats | None, Events]:
+    users, items = ids.users.rows(events.users), ids.items.rows(events.items)
+    if len(users) and users.min() < 0:
+        user = events.users.item(users.argmin())
+        raise UnknownIdError(
+            f"User {user!r} in the interactions has no row in the model.{type_hint(user, ids.users)} "
+            "Pass user_ids= in row order, and give events since training to observe()."
+        )
+    is_timed = not np.isnan(events.times).all()
+    order = np.flatnonzero(items >= 0)
+    if is_timed:
+        order = order[events.times[order].argsort(kind="stable")]
+    weights = events.weights[order]
+    if is_rating and np.isnan(weights).any() and not np.isnan(weights).all():
+        raise EventError("Some interactions have no rating. Give each a weight, or drop those.")
+    shape = len(ids.users), len(ids.items)
+    pairs = users[order] * shape[1] + items[order]
+    pairs, weights, firsts = combine_repeats(pairs, np.nan_to_num(weights, nan=1), Taste(is_rating))
+    indptr = pairs.searchsorted(np.arange(shape[0] + 1) * shape[1])
+    matrix = sp.csr_matrix((weights.astype(np.float32), pairs % shape[1], indptr), shape)
+    times = (
+        np.nan_to_num(events.times[order[firsts]], nan=np.nanmin(events.times))
+        if is_timed
+        else None
+    )
+    return matrix, times, events.take(items < 0)

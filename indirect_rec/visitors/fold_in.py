@@ -1,0 +1,81 @@
+"""A vector for a new user of a factor model, from a history."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.base_model import FoldIn
+from indirect_rec.known import Known
+from indirect_rec.least_squares import fold_in
+from indirect_rec.parts import part
+from indirect_rec.sparse import SparseRows
+
+
+class HistoryEncoder(ABC):
+    """Turns histories into user vectors, laid out as `Base` describes."""
+
+    @abstractmethod
+    def encode(self, known: Known, histories: SparseRows, profiles: Floats) -> Floats:
+        """Each history lists rows of `profiles`, oldest first, with their training weights."""
+
+
+@part("fold_in_encoder")
+@dataclass(frozen=True)
+class FoldInEncoder(HistoryEncoder):
+    """The model's own fold-in, or where it has none, a least-squares fit of typical length."""
+
+    typical_length: float
+    typical_bias: float
+
+    @classmethod
+    def fit(cls, known: Known) -> FoldInEncoder:
+        model = known.base.factors
+        assert model is not None
+        rows = np.flatnonzero(known.base.trained_users)
+        length = np.sqrt(np.median(np.vecdot(model.users, model.users)[rows]))
+        return cls(float(length), float(model.user_bias[rows].mean() + model.global_bias))
+
+    def encode(self, known: Known, histories: SparseRows, profiles: Floats) -> Floats:
+        base, model = known.base, known.base.factors
+        assert model is not None
+        width, rule = model.items.shape[1], model.fold_in
+        biases = np.full(len(histories), self.typical_bias, np.float32)
+        if rule and rule.kind != "ratings":
+            vectors = fold_in(rule, histories, profiles[:, :width], base.gram[:width, :width])
+        elif known.taste.is_rating:
+            vectors, biases = self._from_ratings(known, histories, profiles)
+        else:
+            vectors = self._from_likes(known, histories, profiles[:, :width])
+        return base.with_biases(vectors, biases)
+
+    def _from_ratings(
+        self, known: Known, histories: SparseRows, profiles: Floats
+    ) -> tuple[Floats, Floats]:
+        base, model = known.base, known.base.factors
+        assert model is not None
+        width = model.items.shape[1]
+        # The ridge that a prior of the known users' spread implies, given the ratings' noise.
+        ridge = width * known.taste.step**2 / max(self.typical_length**2, 1e-12)
+        rule = model.fold_in or FoldIn("ratings", min(ridge, 15.0))
+        if not base.has_biases:
+            return fold_in(rule, histories, profiles, base.gram), np.zeros(len(histories))
+        expected = profiles[histories.indices, width] + model.global_bias
+        residuals = histories.with_data(histories.data - expected)
+        solved = fold_in(rule, residuals, np.delete(profiles, width, 1), np.eye(width + 1))
+        return solved[:, :width], solved[:, width] + model.global_bias
+
+    def _from_likes(self, known: Known, histories: SparseRows, profiles: Floats) -> Floats:
+        base, width = known.base, profiles.shape[1]
+        gram = len(base) * base.covariance[:width, :width]
+        variances = gram.diagonal()
+        # Weighted by variance, so that a constant factor changes nothing.
+        ridge = 0.3 * float(variances @ variances / max(variances.sum(), 1e-30))
+        likes = histories.with_data(known.taste.likes(histories.data))
+        pulls = likes @ np.ascontiguousarray(profiles - base.centre[:width])
+        vectors = np.linalg.solve(gram + (ridge + 1e-12) * np.eye(width), pulls.T).T
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return (vectors * self.typical_length / np.maximum(lengths, 1e-30)).astype(np.float32)
