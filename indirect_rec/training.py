@@ -60,7 +60,7 @@ class Training:
         )
         times, beyond = None, Events.stack([])
         if events is not None:
-            matrix, times, beyond = _as_matrix(events, ids, model.feedback == "ratings")
+            matrix, times, beyond = events_as_matrix(events, ids, model.feedback == "ratings")
             model = model.with_interactions(matrix)
         if matrix is not None:
             check_shape(matrix.shape, len(ids.users), len(ids.items), "interactions")
@@ -100,7 +100,7 @@ class Training:
         return trained
 
 
-def _as_matrix(
+def events_as_matrix(
     events: Events, ids: ModelIds, is_rating: bool
 ) -> tuple[Sparse, Floats | None, Events]:
     users, items = ids.users.rows(events.users), ids.items.rows(events.items)
