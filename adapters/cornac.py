@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities, Predictor
 from indirect_rec.errors import ModelError
@@ -41,8 +41,8 @@ def adapt(model: Any) -> BaseModel:
         base.feedback = "implicit"
     if hasattr(model, "train_set"):  # A saved model has dropped it.
         users, items, _ = model.train_set.uir_tuple
-        base.trained_users = np.bincount(users, minlength=model.num_users) > 0
-        base.trained_items = np.bincount(items, minlength=model.num_items) > 0
+        user_counts = np.bincount(users, minlength=model.num_users)
+        mark_trained(base, user_counts > 0, np.bincount(items, minlength=model.num_items) > 0)
     return base
 
 

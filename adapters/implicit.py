@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 import scipy.sparse as sp
 
-from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities
 from indirect_rec.errors import ModelError
@@ -38,11 +38,15 @@ def _factors(model: Any) -> Factors:
     # Settings tell the kinds apart, since a saved file has no class name.
     users, items = model.user_factors, model.item_factors
     if hasattr(model, "neg_prop"):  # LMF: users are [p, 1, bias] and items [q, bias, 1].
-        return Factors(users[:, :-2], items[:, :-2], users[:, -1], items[:, -2])
-    if hasattr(model, "verify_negative_samples"):  # BPR: users are [p, 1] and items [q, bias].
-        return Factors(users[:, :-1], items[:, :-1], item_bias=items[:, -1])
-    alpha = float(getattr(model, "alpha", 1.0))
-    return Factors(users, items, fold_in=FoldIn("als", float(model.regularization), alpha))
+        base = Factors(users[:, :-2], items[:, :-2], users[:, -1], items[:, -2])
+    elif hasattr(model, "verify_negative_samples"):  # BPR: users are [p, 1] and items [q, bias].
+        base = Factors(users[:, :-1], items[:, :-1], item_bias=items[:, -1])
+    else:
+        alpha = float(getattr(model, "alpha", 1.0))
+        base = Factors(users, items, fold_in=FoldIn("als", float(model.regularization), alpha))
+    if getattr(model, "use_native", True):  # Native training zeroes the rows without events.
+        mark_trained(base, base.trained_users, base.trained_items)
+    return base
 
 
 def _item_item(model: Any) -> ItemSimilarities:

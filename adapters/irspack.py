@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities, Predictor
 
@@ -27,8 +27,7 @@ def adapt(model: Any) -> BaseModel:
 
     base = _read(model)
     interacted = model.X_train_all.copy() != 0
-    base.trained_users = interacted.getnnz(axis=1) > 0
-    base.trained_items = interacted.getnnz(axis=0) > 0
+    mark_trained(base, interacted.getnnz(axis=1) > 0, interacted.getnnz(axis=0) > 0)
     return verified(base, partial(_predict, model))
 
 
@@ -60,8 +59,6 @@ def _embeddings(model: Any) -> tuple[Floats, Floats]:
 def _ials_fold_in(model: Any) -> FoldIn | None:
     if model.confidence_scaling.name != "none":
         return None  # FoldIn's confidence is linear in the weight.
-    if model.loss_type.name == "IALSPP" and model.alpha0:
-        return None
     return FoldIn(
         "als",
         regularization=float(model.scaled_reg),
@@ -70,6 +67,7 @@ def _ials_fold_in(model: Any) -> FoldIn | None:
         ridge_floor=float(model.alpha0 * model.n_items),
         ridge_per_event=1.0,
         ridge_power=float(model.nu),
+        discount=float(model.alpha0) if model.loss_type.name == "IALSPP" else 0.0,
     )
 
 

@@ -60,14 +60,10 @@ class _Representations(Factors):
                 f"{self.n_users} user rows and {self.n_items} item rows. Pass the training matrix. "
                 f"If this is it, the model was trained with features. {PASS_FEATURES}"
             )
-        return Factors(
-            self.users,
-            self.items,
-            self.user_bias,
-            self.item_bias,
-            trained_users=self.trained_users,
-            trained_items=self.trained_items,
-        )
+        base = Factors(self.users, self.items, self.user_bias, self.item_bias)
+        # These stay guesses for the interactions to narrow: WARP also updates items nobody chose.
+        base.trained_users, base.trained_items = self.trained_users, self.trained_items
+        return base
 
 
 def _features(side: str, matrix: Any, n_features: int) -> Sparse:

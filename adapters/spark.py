@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.base_model import Factors, FoldIn
 from indirect_rec.errors import ModelError, import_extra
@@ -43,6 +43,7 @@ def adapt(
         feedback="implicit" if implicit_prefs else "ratings",
         fold_in=None if reg_param is None else _fold_in(implicit_prefs, reg_param, alpha),
     )
+    mark_trained(base)
     return base if is_saved else verified(base, partial(_predict, model, user_ids, item_ids))
 
 

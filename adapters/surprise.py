@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec.adapting import unfitted, unsupported, verified
+from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.base_model import BaseModel, Factors, Predictor
 
@@ -31,6 +31,7 @@ def adapt(model: Any) -> BaseModel:
         base = Predictor(predict, trainset.n_users, trainset.n_items, feedback="ratings")
     base.user_ids = [trainset.to_raw_uid(user) for user in trainset.all_users()]
     base.item_ids = [trainset.to_raw_iid(item) for item in trainset.all_items()]
+    mark_trained(base)
     return base
 
 

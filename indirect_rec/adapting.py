@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from indirect_rec.arrays import Mask, Rows
-from indirect_rec.base_model import BaseModel
+from indirect_rec.base_model import BaseModel, Factors
 from indirect_rec.errors import ModelError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -74,6 +74,14 @@ def unfitted(model: object, method: str = "fit") -> ModelError:
     return ModelError(
         f"This {type(model).__name__} is not fitted. Call its {method}() first, then wrap it."
     )
+
+
+def mark_trained(base: BaseModel, users: ArrayLike = True, items: ArrayLike = True) -> None:
+    """State which rows training reached, so that `wrap` needn't guess from its interactions."""
+    base.trained_users = np.full(base.n_users, users, bool)
+    base.trained_items = np.full(base.n_items, items, bool)
+    if isinstance(base, Factors):
+        base.guessed_masks = (False, False)
 
 
 def verified(base: Model, library_scores: Callable[[Rows, Rows], ArrayLike]) -> Model:

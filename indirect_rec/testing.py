@@ -10,6 +10,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,10 @@ from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Feedback
 from indirect_rec.errors import ModelError
+from indirect_rec.recommender import Recommender, load, wrap
 
-TOPICS = ["lions zebras savanna", "rockets orbit launch", "bonds shares market"]
+TOPICS = ["lions zebras savanna herd", "rockets orbit launch probe", "bonds shares market yield"]
+NEW_ITEMS = {number: {"title": f"more {topic}"} for number, topic in enumerate(TOPICS)}
 N_USERS, N_ITEMS = 90, 60
 IDLE_USER, IDLE_ITEM = 4, 7
 ACTIVE_USERS = np.delete(np.arange(N_USERS), IDLE_USER)
@@ -58,7 +61,9 @@ def planted(feedback: Feedback = "implicit") -> Planted:
     user_ids, item_ids = 100 + 3 * rng.permutation(N_USERS), 500 + 7 * rng.permutation(N_ITEMS)
     users, items = weights.nonzero()
     events = {"user_id": user_ids[users], "item_id": item_ids[items]}
-    titles = [TOPICS[row % len(TOPICS)] for row in range(N_ITEMS)]
+    titles = [
+        " ".join(rng.permutation(TOPICS[row % len(TOPICS)].split())[:3]) for row in range(N_ITEMS)
+    ]
     return Planted(
         matrix=sp.csr_matrix(weights, dtype=np.float64),
         events=pd.DataFrame({**events, "weight": weights[users, items].astype(float)}),
@@ -95,13 +100,20 @@ class AdapterContract(ABC):
         """Return a value that changes if the model does. Override it if pickle won't do."""
         return pickle.dumps(model)
 
-    @pytest.fixture
-    def data(self) -> Planted:
-        return planted(self.feedback)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def data(cls) -> Planted:
+        return planted(cls.feedback)
 
-    @pytest.fixture
-    def model(self, data: Planted) -> Any:
-        return self.fit(self.create(data), data)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def model(cls, data: Planted) -> Any:
+        return cls().fit(cls().create(data), data)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def rec(cls, model: Any, data: Planted) -> Recommender:
+        return cls()._wrap(model, data)
 
     @pytest.fixture
     def base(self, model: Any, data: Planted) -> BaseModel:
@@ -136,6 +148,76 @@ class AdapterContract(ABC):
                 assert trained[rows].all(), "A row with events is marked untrained."
                 if self.shows_untrained_rows:
                     assert trained.sum() == len(rows), "A row without events is marked trained."
+
+    def test_wrapped_known_items_score_as_the_library_scores_them(
+        self, rec: Recommender, model: Any, data: Planted
+    ) -> None:
+        scores = rec.score_matrix(
+            np.take(data.user_ids, ACTIVE_USERS), np.take(data.item_ids, ACTIVE_ITEMS)
+        )
+        _assert_same_scores(scores, self.library_scores(model, data, ACTIVE_USERS, ACTIVE_ITEMS))
+
+    def test_new_items_reach_the_users_who_like_their_topic(
+        self, rec: Recommender, data: Planted
+    ) -> None:
+        rec.add_items(NEW_ITEMS)
+        lists = rec.recommend_many(np.take(data.user_ids, ACTIVE_USERS), 1, candidates=[*NEW_ITEMS])
+        hits = np.mean([first.ids[0] for first in lists] == ACTIVE_USERS % len(TOPICS))
+        assert hits > 0.8, f"Only {hits:.0%} of the users get the new item of their own topic."
+
+    def test_an_item_without_events_is_new_and_no_donor(
+        self, rec: Recommender, data: Planted
+    ) -> None:
+        idle, user = data.item_ids[IDLE_ITEM], data.user_ids[0]
+        assert rec.explain(user, idle).source == "content"
+        twin = rec.explain(user, {"title": data.items["title"][IDLE_ITEM]})
+        assert twin.donors and idle not in [donor.id for donor in twin.donors]
+        assert sum(twin.parts.values()) == pytest.approx(rec.score(user, idle), rel=1e-4, abs=1e-5)
+
+    def test_a_saved_recommender_scores_the_same(
+        self, rec: Recommender, model: Any, data: Planted, tmp_path: Path
+    ) -> None:
+        rec.save(tmp_path / "saved")
+        loaded = load(tmp_path / "saved", self.adapt(model, data))
+        everything = np.take(data.user_ids, ACTIVE_USERS), data.item_ids
+        _assert_same_scores(loaded.score_matrix(*everything), rec.score_matrix(*everything))
+
+    def test_the_model_is_left_unchanged(self, data: Planted) -> None:
+        model = self.fit(self.create(data), data)  # One that no other check has warmed up.
+        before = self.state(model)
+        rec = self._wrap(model, data)
+        rec.add_items(NEW_ITEMS)
+        rec.observe([(data.user_ids[0], 0)])
+        rec.recommend(data.user_ids[0])
+        rec.recommend(None, history=data.item_ids[:3])
+        assert self.state(model) == before, "Wrapping or serving wrote to the model."
+
+    def _wrap(self, model: Any, data: Planted) -> Recommender:
+        model = as_base_model(self.adapt(model, data))
+        return wrap(
+            model,
+            data.items,
+            interactions=data.events,
+            user_ids=data.user_ids if model.user_ids is None else None,
+            item_ids=data.item_ids if model.item_ids is None else None,
+        )
+
+
+class FoldInContract(AdapterContract):
+    """For a library that can score a new user from a history: write `library_fold_in` as well."""
+
+    @abstractmethod
+    def library_fold_in(self, model: Any, data: Planted, histories: Sparse) -> Floats:
+        """Return the library's scores of every item, for new users who have these histories."""
+
+    def test_new_users_score_as_the_library_scores_them(
+        self, rec: Recommender, model: Any, data: Planted
+    ) -> None:
+        histories, ids = data.matrix[ACTIVE_USERS[:9]], np.array(data.item_ids)
+        by_id = [dict(zip(ids[row.indices].tolist(), row.data, strict=True)) for row in histories]
+        scores = rec.score_matrix([None] * len(by_id), ids[ACTIVE_ITEMS], history=by_id)
+        theirs = self.library_fold_in(model, data, histories)[:, ACTIVE_ITEMS]
+        assert_allclose(scores, theirs, rtol=0, atol=1e-3 * np.abs(theirs).max())
 
 
 def _rows(model_ids: Sequence[Id] | None, planted_ids: list[int], positions: Rows) -> Rows:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from indirect_rec.adapting import as_base_model
 from indirect_rec.errors import ModelError
-from indirect_rec.testing import N_ITEMS, N_USERS, AdapterContract, planted
+from indirect_rec.testing import N_ITEMS, N_USERS, AdapterContract, FoldInContract, planted
 
 pytestmark = pytest.mark.filterwarnings("ignore:OpenBLAS", "ignore:Method expects CSR")
 SEEDED = {"random_state": 0, "num_threads": 1}
@@ -36,9 +36,13 @@ class Implicit(AdapterContract):
         return matrix[:, :-1]
 
 
-class TestALS(Implicit):
+class TestALS(Implicit, FoldInContract):
     def create(self, data):
         return AlternatingLeastSquares(4, regularization=2.0, alpha=3.0, **SEEDED)
+
+    def library_fold_in(self, model, data, histories):
+        users = np.arange(histories.shape[0])
+        return self.recommended_scores(model, users, histories, recalculate_user=True)
 
 
 class TestBPR(Implicit):
@@ -56,9 +60,11 @@ class TestItemItem(Implicit):
         return ItemItemRecommender(K=10)
 
 
-class TestBM25(Implicit):
+class TestBM25(Implicit, FoldInContract):
     def create(self, data):
         return BM25Recommender()
+
+    library_fold_in = TestALS.library_fold_in
 
 
 @pytest.mark.parametrize("kind", [BayesianPersonalizedRanking, LogisticMatrixFactorization])
@@ -110,7 +116,7 @@ def test_a_float64_model_is_read():
 def test_diverged_factors_are_refused():
     model = fitted(TestALS().create(None))
     model.item_factors[3, 0] = np.nan
-    with pytest.raises(ModelError, match="NaN.*row 3"):
+    with pytest.raises(ModelError, match=r"NaN.*row 3"):
         as_base_model(model)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from indirect_rec.testing import AdapterContract
+from indirect_rec.testing import AdapterContract, FoldInContract
 
 irspack = pytest.importorskip("irspack")
 
@@ -13,7 +13,12 @@ class Irspack(AdapterContract):
         return model.get_score(users)[:, items]
 
 
-class TestIALS(Irspack):
+class WithFoldIn(Irspack, FoldInContract):
+    def library_fold_in(self, model, data, histories):
+        return model.get_score_cold_user(histories)
+
+
+class TestIALS(WithFoldIn):
     loss = "IALSPP"
 
     def create(self, data):
@@ -25,11 +30,12 @@ class TestOriginalIALS(TestIALS):
     loss = "ORIGINAL"
 
 
-class TestTruncatedSVD(Irspack):
+class TestTruncatedSVD(WithFoldIn):
     def create(self, data):
         return irspack.TruncatedSVDRecommender(data.matrix, 4)
 
 
+@pytest.mark.filterwarnings("ignore:Maximum number of iterations")
 class TestNMF(Irspack):
     def create(self, data):
         return irspack.NMFRecommender(data.matrix, 3, alpha=1e-4)
@@ -41,12 +47,12 @@ class TestBPR(Irspack):
         return irspack.BPRFMRecommender(data.matrix, 4, n_threads=1, train_epochs=30)
 
 
-class TestEASE(Irspack):
+class TestEASE(WithFoldIn):
     def create(self, data):
         return irspack.DenseSLIMRecommender(data.matrix, reg=100)
 
 
-class TestRP3beta(Irspack):
+class TestRP3beta(WithFoldIn):
     def create(self, data):
         return irspack.RP3betaRecommender(data.matrix, n_threads=1)
 

@@ -4,7 +4,7 @@ from sklearn.decomposition import NMF, PCA, TruncatedSVD
 
 from indirect_rec.adapting import as_base_model
 from indirect_rec.errors import ModelError
-from indirect_rec.testing import AdapterContract, planted
+from indirect_rec.testing import AdapterContract, FoldInContract, planted
 
 
 class Sklearn(AdapterContract):
@@ -20,9 +20,12 @@ class TestNMF(Sklearn):
         return NMF(3, random_state=0)
 
 
-class TestTruncatedSVD(Sklearn):
+class TestTruncatedSVD(Sklearn, FoldInContract):
     def create(self, data):
         return TruncatedSVD(4, random_state=0)
+
+    def library_fold_in(self, model, data, histories):
+        return model.inverse_transform(model.transform(histories))
 
 
 def test_the_interactions_are_asked_for():
