@@ -1,1 +1,5 @@
 """Models that learn one event at a time."""
+
+from indirect_rec.streams.machine import IncrementalFM, IncrementalMF
+
+__all__ = ["IncrementalFM", "IncrementalMF"]
