@@ -8,27 +8,37 @@ __path__ = extend_path(__path__, __name__)
 from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities, Predictor
 from indirect_rec.content.embeddings import Embedding
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
+from indirect_rec.evaluation import evaluate
 from indirect_rec.explanation import Explanation
+from indirect_rec.ranking.exploration import UCB1, EpsilonGreedy, LinearThompson, LinUCB, Thompson
+from indirect_rec.ranking.freshness import Freshness
 from indirect_rec.ranking.results import Recommendations
 from indirect_rec.recommender import Recommender, load, wrap
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
 
 __all__ = [
+    "UCB1",
     "Auto",
     "BaseModel",
     "Embedding",
+    "EpsilonGreedy",
     "Explanation",
     "Factors",
     "FoldIn",
+    "Freshness",
     "IndirectRecError",
     "IndirectRecWarning",
     "ItemSimilarities",
+    "LinUCB",
+    "LinearThompson",
     "Nearest",
     "Predictor",
     "Recommendations",
     "Recommender",
+    "Thompson",
     "WeightedAverage",
+    "evaluate",
     "load",
     "wrap",
 ]

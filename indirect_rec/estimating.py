@@ -31,7 +31,8 @@ def known_entries(known: Known, records: Table) -> Entries:
         estimates = Estimates(known.base.profiles, nothing, nothing, themselves, ones)
     else:
         estimates = Estimates(0 * ones[:, None], themselves, nothing, themselves, ones)
-    served = Served(estimates, np.full(len(known), BASE, np.uint8), known.popularity)
+    sources, undated = np.full(len(known), BASE, np.uint8), np.full(len(known), np.nan)
+    served = Served(estimates, sources, known.popularity, undated)
     return Entries(records, known.features, served, positions, expiry_times(records))
 
 
@@ -81,7 +82,8 @@ def from_content(state: State, features: Features) -> Served:
     # It is as popular as its likeness, as far as that can be trusted.
     borrowed = (estimates.likeness @ known.popularity[:, None])[:, 0]
     floor = known.least_popularity
-    return Served(estimates, sources, floor + estimates.confidence * (borrowed - floor) / 2)
+    popularity = floor + estimates.confidence * (borrowed - floor) / 2
+    return Served(estimates, sources, popularity, np.full(len(features), np.nan))
 
 
 def expiry_times(records: Table) -> Floats:
@@ -113,7 +115,8 @@ def _with_events(
     )
     order, sources = np.arange(len(ids)), prior.sources.copy()
     order[rows], sources[rows] = len(ids) + np.arange(len(rows)), EVENTS
-    return Served(Estimates.stack([prior.estimates, updated]).take(order), sources, popularity)
+    estimates = Estimates.stack([prior.estimates, updated]).take(order)
+    return Served(estimates, sources, popularity, prior.published)
 
 
 def _audience(state: State, id_: Id, position: int) -> tuple[SparseRows, int]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats, Id
-from indirect_rec.catalogue.entries import BASE, EVENTS, FALLBACK, SOURCES, Served
+from indirect_rec.catalogue.entries import BASE, EVENTS, FALLBACK, FRESHNESS, SOURCES, Served
 from indirect_rec.estimating import from_content
 from indirect_rec.lookup import Item, served_item
 from indirect_rec.ranking.results import json_id
@@ -60,14 +60,22 @@ class Explanation:
         return "\n".join(lines + self.notes)
 
 
-def explain(state: State, user: UserBatch, item: Item) -> Explanation:
+def explain(state: State, user: UserBatch, item: Item, now: float) -> Explanation:
     served = served_item(state, item)
+    ageless = _without_age(state, user, item, served)
+    if not state.age_term:
+        return ageless
+    score = float(scores(state, user, served, now)[0, 0])
+    return replace(ageless, score=score, parts=ageless.parts | {"freshness": score - ageless.score})
+
+
+def _without_age(state: State, user: UserBatch, item: Item, served: Served) -> Explanation:
     score, source = float(scores(state, user, served)[0, 0]), served.sources[0]
     confidence = float(served.estimates.confidence[0])
     if user.is_fallback[0]:
         return Explanation(score, "fallback", {"popularity": score}, confidence)
-    if source == BASE:
-        return Explanation(score, "base", {"base": score}, confidence)
+    if source in (BASE, FRESHNESS):
+        return Explanation(score, SOURCES[source], {"base": score}, confidence)
 
     prior = from_content(state, item.features) if source == EVENTS else served
     prior_score = float(scores(state, user, prior)[0, 0])

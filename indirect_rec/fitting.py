@@ -25,6 +25,7 @@ from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.choice import build_index
 from indirect_rec.known import Base, Known
 from indirect_rec.options import Options
+from indirect_rec.ranking.publication import with_age_term
 from indirect_rec.sparse import SparseRows
 from indirect_rec.state import State
 from indirect_rec.training import Training
@@ -70,7 +71,7 @@ def fit(
     estimator = options.strategy.fit(known, options.seed, kept and kept.estimator)
     updater = options.updater.fit(known, estimator, options.seed)
     history_encoder = FoldInEncoder.fit(known) if base.factors else None
-    known = replace(known, times=None)
+    timed, known = known, replace(known, times=None)
     state = State(
         options,
         ids,
@@ -84,6 +85,8 @@ def fit(
         Catalogue.of(Segment.of(known_entries(known, records), known_ids)),
         EventLog(),
     )
+    if options.freshness:
+        state = with_age_term(state, timed, table)
 
     state = writes.add(state, table.take(np.flatnonzero(known_ids.rows(table.ids) < 0)), now)
     if state.tail_audiences is not None:
@@ -174,5 +177,6 @@ def _with_unlearned_interactions(state: State, training: Training, now: float) -
     if training.matrix is not None and len(untrained):
         columns = training.matrix[:, untrained]
         pieces.append(matrix_events(columns, ids.users.ids, ids.items.ids[untrained]))
-    events = writes.filled_in(state, Events.stack(pieces), now)
+    # Without a time they precede every event, or a later `trained_until` would keep them too.
+    events = writes.filled_in(state, Events.stack(pieces), 0.0)
     return writes.observe(state, events, "skip", now)[0] if len(events) else state

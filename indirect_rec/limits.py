@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,10 @@ def whole_number(name: str, value: Any, least: int = 1, most: int = MOST_LIST_LE
     if not least <= value <= most:
         raise OptionError(f"{name} is {value}. Give a number from {least} to {most:,}.")
     return int(value)
+
+
+def real_number(name: str, value: Any, least: float, most: float) -> float:
+    """Return the value as a float, or refuse it by name."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+        raise OptionError(f"{name} is {value!r}. Give a number from {least:g} to {most:g}.")
+    return float(value)

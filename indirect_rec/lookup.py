@@ -11,9 +11,11 @@ from indirect_rec.arrays import Id, Rows
 from indirect_rec.catalogue.entries import Served
 from indirect_rec.catalogue.ids import id_array, one_id, type_hint
 from indirect_rec.catalogue.reading import frame_columns, is_record, read_records
+from indirect_rec.catalogue.table import Table
 from indirect_rec.content.features import Features
 from indirect_rec.errors import IdError, OptionError, UnknownIdError, examples
 from indirect_rec.estimating import from_content
+from indirect_rec.ranking.publication import stated_times
 from indirect_rec.state import State
 
 OnUnknown = Literal["error", "skip", "fallback"]
@@ -25,6 +27,7 @@ class Item(NamedTuple):
     id: Id | None
     place: int  # -1 for a record
     features: Features
+    records: Table | None = None  # the record, if it isn't stored
 
 
 def check_on_unknown(choice: str, *allowed: str) -> None:
@@ -54,14 +57,15 @@ def live_places(state: State, ids: NDArray[Any], now: float) -> Rows:
 
 def find_item(state: State, item: Any, now: float) -> Item:
     if is_record(item):
-        return Item(None, -1, state.encoder.encode(read_records([item], state.options.id_column)))
+        records = read_records([item], state.options.id_column)
+        return Item(None, -1, state.encoder.encode(records), records)
     places = live_places(state, id_array([one_id(item, "item")], "item"), now)
     return Item(item, int(places[0]), state.catalogue.gather(places, lambda e: e.features))
 
 
 def served_item(state: State, item: Item) -> Served:
-    if item.place < 0:
-        return from_content(state, item.features)
+    if item.records is not None:
+        return _unstored(state, item.records, item.features)
     return state.catalogue.gather(np.array([item.place]), lambda entries: entries.served)
 
 
@@ -69,19 +73,27 @@ def served_items(state: State, items: Any, now: float) -> Served:
     """Ids, records, a mix of both, or a table of records, in the order given."""
     id_column = state.options.id_column
     if (isinstance(items, np.ndarray) and items.ndim == 2) or frame_columns(items) is not None:
-        return from_content(state, state.encoder.encode(read_records(items, id_column)))
+        records = read_records(items, id_column)
+        return _unstored(state, records, state.encoder.encode(records))
     if isinstance(items, dict):
         raise IdError("items is one dict. Pass a list of ids or records, even for a single one.")
     if not isinstance(items, list | tuple) or not any(map(is_record, items)):
         places = live_places(state, id_array(items, "items"), now)
         return state.catalogue.gather(places, lambda entries: entries.served)
     records = read_records([item for item in items if is_record(item)], id_column)
-    served = from_content(state, state.encoder.encode(records))
+    served = _unstored(state, records, state.encoder.encode(records))
     if len(records) == len(items):
         return served
     stored = served_items(state, [item for item in items if not is_record(item)], now)
     order = np.argsort([is_record(item) for item in items], kind="stable")
     return Served.stack([stored, served]).take(np.argsort(order))
+
+
+def _unstored(state: State, records: Table, features: Features) -> Served:
+    served = from_content(state, features)
+    if state.age_term:
+        served.published = stated_times(records, state.options.freshness)
+    return served
 
 
 def unknown_item(state: State, id_: Id) -> UnknownIdError:

@@ -12,6 +12,7 @@ from indirect_rec.feedback.warm_up import WarmUp
 from indirect_rec.index.choice import check_index_name
 from indirect_rec.limits import whole_number
 from indirect_rec.parts import part
+from indirect_rec.ranking.freshness import Freshness, as_freshness
 from indirect_rec.strategies.contract import Strategy
 from indirect_rec.strategies.names import as_strategy
 
@@ -26,6 +27,7 @@ class Options:
     updater: Updater
     warm_tail: int
     seed: int
+    freshness: Freshness | None
 
     def __init__(
         self,
@@ -36,6 +38,7 @@ class Options:
         updater: Updater | None,
         warm_tail: int,
         seed: int,
+        freshness: Freshness | bool | None = None,
     ) -> None:
         if not isinstance(columns, Mapping | None):
             raise OptionError(
@@ -51,6 +54,7 @@ class Options:
         self.strategy, self.updater = as_strategy(strategy), updater or WarmUp()
         self.warm_tail = whole_number("warm_tail", warm_tail, 0)
         self.seed = whole_number("seed", seed, 0, 2**63 - 1)
+        self.freshness = as_freshness(freshness)
 
     def changed(self, changes: dict[str, Any]) -> Options:
         current = {field.name: getattr(self, field.name) for field in fields(self)}

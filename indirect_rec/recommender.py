@@ -26,6 +26,7 @@ from indirect_rec.ranking.audience import audience
 from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.feeds import Feed
 from indirect_rec.ranking.filters import excluded_keys, read_candidates
+from indirect_rec.ranking.freshness import Freshness
 from indirect_rec.ranking.results import ManyRecommendations, Recommendations
 from indirect_rec.ranking.similar import similar_items
 from indirect_rec.rewrapping import refit
@@ -54,6 +55,7 @@ def wrap(
     index: str = "auto",
     updater: Updater | None = None,
     warm_tail: int = 0,
+    freshness: Freshness | bool | None = None,
     seed: int = 0,
     clock: Clock = time.time,
 ) -> Recommender:
@@ -64,7 +66,7 @@ def wrap(
     matrix or a table: it makes scores more accurate, and says what each user has seen. `user_ids`
     and `item_ids` are in the model's row order. docs/reference.md describes the other options.
     """
-    options = Options(id_column, columns, strategy, index, updater, warm_tail, seed)
+    options = Options(id_column, columns, strategy, index, updater, warm_tail, seed, freshness)
     training = Training.read(model, interactions, user_ids, item_ids, id_column)
     ids = training.ids
     table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
@@ -110,9 +112,8 @@ class Recommender:
         state = self.state
         check_on_unknown(on_unknown, "fallback")
         batch = batch_of(state, one_user(state, user, history, on_unknown))
-        return scores(
-            state, batch, served_item(state, find_item(state, item, self._clock()))
-        ).item()
+        now = self._clock()
+        return scores(state, batch, served_item(state, find_item(state, item, now)), now).item()
 
     def score_matrix(
         self, users: Any, items: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
@@ -121,7 +122,8 @@ class Recommender:
         state = self.state
         check_on_unknown(on_unknown, "fallback")
         users = many_users(state, users, history, on_unknown)
-        return score_matrix(state, users, served_items(state, items, self._clock()))
+        now = self._clock()
+        return score_matrix(state, users, served_items(state, items, now), now)
 
     def explain(
         self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
@@ -130,7 +132,8 @@ class Recommender:
         state = self.state
         check_on_unknown(on_unknown, "fallback")
         batch = batch_of(state, one_user(state, user, history, on_unknown))
-        return explain(state, batch, find_item(state, item, self._clock()))
+        now = self._clock()
+        return explain(state, batch, find_item(state, item, now), now)
 
     def confidence(self, item: Any) -> float:
         """From 0, when nothing known resembles the item, to 1 for a known item."""
@@ -213,10 +216,9 @@ class Recommender:
         """The users who score this item highest. `candidates` and `exclude` are user ids."""
         state = self.state
         check_on_unknown(on_unknown, "skip")
-        found = find_item(state, item, self._clock())
-        return audience(
-            state, found, whole_number("n", n, 0), candidates, exclude, exclude_seen, on_unknown
-        )
+        now, n = self._clock(), whole_number("n", n, 0)
+        found = find_item(state, item, now)
+        return audience(state, found, n, candidates, exclude, exclude_seen, on_unknown, now)
 
     def candidates(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> Candidates:
         """Prepare a set of items once, to pass as `candidates=` on many requests."""

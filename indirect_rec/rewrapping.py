@@ -15,6 +15,7 @@ from indirect_rec.errors import IdError, OptionError
 from indirect_rec.feedback.events import Events
 from indirect_rec.fitting import fit
 from indirect_rec.options import Options
+from indirect_rec.ranking.publication import with_dates_of
 from indirect_rec.state import State
 from indirect_rec.times import as_seconds
 from indirect_rec.training import Training
@@ -46,6 +47,8 @@ def refit(
         training, table, options, now, excused=is_forgotten, kept=old if keep_settings else None
     )
     state = replace(state, catalogue=replace(state.catalogue, forgotten=forgotten))
+    if old.age_term and state.age_term:
+        state = with_dates_of(old, state)
     events = _unlearned_events(old, state, training, trained_until)
     state = writes.observe(state, events, "skip", now)[0]
     return writes.remove(

@@ -25,8 +25,8 @@ def user_side(state: State, users: UserBatch) -> UserSide:
     return UserSide(vectors, own.history_scale, own.history_gain)
 
 
-def scores(state: State, users: UserBatch, items: Served) -> Floats:
-    """Users by items."""
+def scores(state: State, users: UserBatch, items: Served, now: float | None = None) -> Floats:
+    """Users by items. Without `now`, any age term is left out."""
     estimates, side = items.estimates, user_side(state, users)
     total = side.vectors[:, : estimates.vectors.shape[1]] @ estimates.vectors.T
     if len(estimates.borrowed.data):
@@ -35,15 +35,27 @@ def scores(state: State, users: UserBatch, items: Served) -> Floats:
         total += history_term(side, Postings.of(estimates.history).products(users.likes))
     if users.is_fallback.any():
         total[users.is_fallback] = items.popularity
+    if state.age_term and now is not None:
+        total += np.outer(score_scale(state, users)[1], state.age_term.lifts(now - items.published))
     return total
 
 
-def score_matrix(state: State, users: Users, items: Served) -> Floats:
+def score_scale(state: State, users: UserBatch) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each user's scores for the known items."""
+    known, spreads = state.known, users.spread.copy()
+    anchors = users.vectors @ known.base.typical_item
+    if users.is_fallback.any():
+        anchors[users.is_fallback] = known.popularity.mean()
+        spreads[users.is_fallback] = known.popularity.std()
+    return anchors, spreads
+
+
+def score_matrix(state: State, users: Users, items: Served, now: float) -> Floats:
     """`scores` for any number of users, with bounded working memory."""
     matrix = np.empty((len(users.ids), len(items)), np.float32)
 
     def fill(chunk: slice) -> None:
-        matrix[chunk] = scores(state, batch_of(state, users.take(chunk)), items)
+        matrix[chunk] = scores(state, batch_of(state, users.take(chunk)), items, now)
 
     in_chunks(fill, len(matrix), users_at_once(state, len(items)), "Scoring", threads=False)
     return matrix

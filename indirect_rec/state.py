@@ -12,6 +12,7 @@ from indirect_rec.feedback.updater import Updater
 from indirect_rec.known import Known
 from indirect_rec.options import Options
 from indirect_rec.parts import part
+from indirect_rec.ranking.freshness import AgeTerm
 from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimator
 from indirect_rec.visitors.fold_in import HistoryEncoder
@@ -42,3 +43,4 @@ class State:
     checks: dict[str, float]
     catalogue: Catalogue
     log: EventLog
+    age_term: AgeTerm | None = None

@@ -20,6 +20,7 @@ from indirect_rec.errors import IdError
 from indirect_rec.estimating import entries_for, is_rescored
 from indirect_rec.feedback.events import Events, is_matrix, matrix_events, read_events
 from indirect_rec.lookup import OnUnknown, item_places, refuse_twins
+from indirect_rec.ranking.publication import dated
 from indirect_rec.state import State
 
 
@@ -101,5 +102,7 @@ def observe(
 
 
 def _stored(state: State, entries: Entries, removed: Mask, now: float) -> State:
+    if state.age_term:
+        entries = dated(state, entries, now)
     catalogue = state.catalogue.with_entries(entries, removed, state.log.has_item, now)
     return replace(state, catalogue=catalogue)

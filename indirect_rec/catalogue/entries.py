@@ -19,8 +19,8 @@ from indirect_rec.ranking.layout import Layout
 from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimates
 
-SOURCES = ("base", "content", "events", "fallback")
-BASE, CONTENT, EVENTS, FALLBACK = range(len(SOURCES))
+SOURCES = ("base", "content", "events", "fallback", "freshness")
+BASE, CONTENT, EVENTS, FALLBACK, FRESHNESS = range(len(SOURCES))
 
 
 class _Columns:
@@ -54,6 +54,7 @@ class Served(_Columns):
     estimates: Estimates
     sources: Rows  # into SOURCES
     popularity: Floats  # the score for a user of whom nothing is known
+    published: Floats  # in seconds, for the age term; NaN is now
 
     def layout(self, by_popularity: bool = False, items: Rows | None = None) -> Layout:
         if by_popularity:

@@ -26,6 +26,7 @@ def audience(
     exclude: Any,
     exclude_seen: bool,
     on_unknown: OnUnknown,
+    now: float,
 ) -> Recommendations:
     """Rank users by score. Those of whom nothing is known have no score to rank, and are left out."""
     users = _everyone(state)
@@ -39,7 +40,7 @@ def audience(
 
     def score(chunk: slice) -> Floats:
         batch = batch_of(state, users.take(chunk))
-        column = scores(state, batch, served)[:, 0]
+        column = scores(state, batch, served, now)[:, 0]
         column[batch.is_fallback] = -np.inf
         if exclude_seen:
             column[batch.seen.owners[batch.seen.indices == key]] = -np.inf

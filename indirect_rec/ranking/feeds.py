@@ -14,6 +14,7 @@ from indirect_rec.limits import whole_number
 from indirect_rec.lookup import OnUnknown, check_on_unknown
 from indirect_rec.parallel import in_chunks
 from indirect_rec.ranking.candidates import Candidates
+from indirect_rec.ranking.exploration import Exploration, as_exploration
 from indirect_rec.ranking.filters import (
     check_seen_is_known,
     excluded_keys,
@@ -60,6 +61,8 @@ class Feed:
         check_on_unknown(on_unknown, "skip", "fallback")
         n = whole_number("n", n, 0)
         policies: list[Policy] = [] if new_share is None else [Quota(new_share, n)]
+        if explore is not None:
+            policies.append(as_exploration(explore))
         candidates = read_candidates(state, candidates, on_unknown)
         return cls(state, now, n, candidates, exclude_seen, policies)
 
@@ -82,7 +85,8 @@ class Feed:
 
         n_items, has_factors = len(self.state.catalogue), bool(self.state.known.base.factors)
         size = users_at_once(self.state, n_items)
-        if has_factors:
+        explores = any(isinstance(policy, Exploration) for policy in self.policies)
+        if has_factors and not (explores or self.state.age_term):  # No scores are held in full.
             size = min(CHUNK, max(MOST_CELLS // (min(self.n, n_items) + 1), 1))
         # A user's own predict function may not be safe to call from two threads.
         pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=has_factors)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,22 @@ class Request:
         n = min(n, len(self.state.catalogue))
         if not (n and self.state.known.base.factors):
             return best_of(*self.eligible_scores(only_new), n)
+        if not (term := self.state.age_term):
+            return self._pruned_top(n, only_new)
+        # The search knows no ages: young items are scored one by one, and the two lists merged.
+        catalogue = self.state.catalogue
+        places = open_places(self.state, self.now, self.candidates, self.excluded, only_new)
+        published = catalogue.gather(places, lambda entries: entries.served.published)
+        young = places[term.is_young(self.now - published)]
+        rest = replace(self, excluded=np.union1d(self.excluded, catalogue.keys(young)))
+        pairs = zip(
+            best_of(young, self._scores(young), n), rest._pruned_top(n, only_new), strict=True
+        )
+        both = Lists(*map(np.hstack, pairs))
+        order = np.argsort(-both.scores, axis=1, kind="stable")[:, :n]
+        return Lists(*(np.take_along_axis(column, order, 1) for column in both))
+
+    def _pruned_top(self, n: int, only_new: bool) -> Lists:
         best = np.full((len(self.users), n), -np.inf, np.float32)
         places = np.full(best.shape, -1, np.int32)
         side, is_fallback = user_side(self.state, self.users), self.users.is_fallback
@@ -70,14 +86,18 @@ class Request:
 
     def eligible_scores(self, only_new: bool = False) -> tuple[Rows, Floats]:
         """The places open to anyone, and each user's score for each: minus infinity if blocked."""
-        catalogue = self.state.catalogue
         places = open_places(self.state, self.now, self.candidates, self.excluded, only_new)
-        matrix = scores(self.state, self.users, catalogue.gather(places, lambda e: e.served))
+        return places, self._scores(places)
+
+    def _scores(self, places: Rows) -> Floats:
+        catalogue = self.state.catalogue
+        served = catalogue.gather(places, lambda entries: entries.served)
+        matrix = scores(self.state, self.users, served, self.now)
         column_of = np.full(len(catalogue), -1)
         column_of[catalogue.keys(places)] = np.arange(len(places))
         columns = column_of[self.blocked.indices]
         matrix[self.blocked.owners[columns >= 0], columns[columns >= 0]] = -np.inf
-        return places, matrix
+        return matrix
 
     def is_new(self, places: Rows) -> Mask:
         """Which of a list's places hold an item that the base model doesn't know."""

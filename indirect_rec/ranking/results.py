@@ -19,7 +19,8 @@ from indirect_rec.ranking.request import REASONS
 class Recommendations:
     """One list, best first. Iterating gives its ids.
 
-    `sources` says where each score came from: `base`, `content`, `events` or `fallback`.
+    `sources` says where each score came from: `base`, `content`, `events` or `fallback`,
+    and `freshness` for a base score with the age term.
     `reasons` says why each entry has its slot: `rank`, `quota` or `explore`.
     """
 

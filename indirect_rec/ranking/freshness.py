@@ -1,0 +1,156 @@
+"""The age term: a lift for young items that halves as they age, learned from timestamps."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+
+from indirect_rec.arrays import Floats, Mask
+from indirect_rec.errors import IndirectRecWarning, OptionError
+from indirect_rec.known import Known
+from indirect_rec.limits import real_number
+from indirect_rec.parts import part
+
+DAY = 86_400
+# The lift ends after this many half-lives, so that search can treat older items as ageless.
+LIFETIME = 8
+CLICKS, RIVALS, CLICKS_AT_ONCE = 2048, 256, 256
+HALF_LIVES_TRIED = 8
+# In log-likelihood. Timestamps that mean nothing gain this much less than once in 1,000 fits.
+LEAST_GAIN = 7.0
+STRONGEST = 10.0
+
+
+@part("age_term")
+@dataclass(frozen=True)
+class AgeTerm:
+    """An item of age 0 gains `strength` standard deviations of the user's scores."""
+
+    half_life_days: float
+    strength: float
+
+    def lifts(self, ages: Floats) -> Floats:
+        """The lift at each age, in seconds. An age that is NaN or negative counts as 0."""
+        share = np.exp2(-np.fmax(ages, 0) / (self.half_life_days * DAY))
+        return (self.strength * np.maximum(share - 2.0**-LIFETIME, 0)).astype(np.float32)
+
+    def is_young(self, ages: Floats) -> Mask:
+        return ages < LIFETIME * self.half_life_days * DAY
+
+
+@part("freshness")
+@dataclass(frozen=True)
+class Freshness:
+    """Asks `wrap` for an age term. What is left as None is learned from the interactions.
+
+    `column` holds each item's time of publication, where the items have it.
+    """
+
+    half_life_days: float | None = None
+    strength: float | None = None
+    column: str = "published_at"
+
+    def __post_init__(self) -> None:
+        if self.half_life_days is not None:
+            real_number("half_life_days", self.half_life_days, 1e-5, 1e5)
+        if self.strength is not None:
+            real_number("strength", self.strength, 0, 1000)
+
+    def fit(self, known: Known, published: Floats, seed: int) -> AgeTerm | None:
+        """Return the term, given when each known item appeared; None if age makes no difference."""
+        if self.half_life_days is not None and self.strength is not None:
+            return AgeTerm(float(self.half_life_days), float(self.strength))
+        if known.times is None:
+            raise OptionError(
+                "Freshness is learned from timestamps, and the interactions have none. Pass a "
+                "table with a timestamp column, or state Freshness(half_life_days=2, strength=1)."
+            )
+        merits, ages = _choices(known, published, np.random.default_rng(seed))
+        term = _likeliest(merits, ages, self.half_life_days) if len(ages) else None
+        if term is None:
+            warnings.warn(
+                "The timestamps show no preference for young items, so there is no age term. "
+                "To have one anyway, state Freshness(half_life_days=2, strength=1).",
+                IndirectRecWarning,
+                stacklevel=2,
+            )
+        elif self.strength is not None:
+            return AgeTerm(term.half_life_days, float(self.strength))
+        return term
+
+
+def as_freshness(freshness: Any) -> Freshness | None:
+    if not isinstance(freshness, Freshness | bool | None):
+        raise OptionError(f"freshness is {freshness!r:.60}. Give True, or a Freshness object.")
+    return Freshness() if freshness is True else freshness or None
+
+
+def first_events(known: Known) -> Floats:
+    """When each known item was first met; minus infinity, which is old, where nothing says."""
+    first = np.full(len(known), np.inf)
+    if known.histories is not None and known.times is not None:
+        np.minimum.at(first, known.histories.indices, known.times)
+    return np.where(np.isfinite(first), first, -np.inf)
+
+
+def _choices(known: Known, published: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Sample clicks, and return standard scores and ages: the item chosen, then random rivals.
+
+    A rival that had not appeared yet has an age of NaN.
+    """
+    histories, times = known.histories, known.times
+    assert histories is not None and times is not None
+    # An item dated by its first click is of age 0 at that click, whatever people prefer.
+    is_telling = (times > published[histories.indices]) & (known.taste.likes(histories.data) > 0)
+    clicks = np.flatnonzero(is_telling & known.base.trained_users[histories.owners])
+    rank = np.argsort(known.base.sampled_users)  # An order that doesn't depend on the model's rows.
+    seats = rank[known.base.sampled_users[rank].searchsorted(histories.owners[clicks])]
+    clicks = rng.permutation(clicks[seats.argsort(kind="stable")])[:CLICKS]
+
+    n_rivals = min(RIVALS, len(known))
+    merits, ages = np.empty((2, len(clicks), 1 + n_rivals))
+    for start in range(0, len(clicks), CLICKS_AT_ONCE):
+        rows = slice(start, start + CLICKS_AT_ONCE)
+        users, chosen = histories.owners[clicks[rows]], histories.indices[clicks[rows]]
+        rivals = rng.choice(len(known), n_rivals, replace=False)
+        others = known.base.predict(users, rivals)
+        both = np.column_stack([known.base.predict(users, chosen).diagonal(), others])
+        merits[rows] = (both - others.mean(1)[:, None]) / (others.std(1)[:, None] + 1e-30)
+        items = np.column_stack([chosen, np.tile(rivals, (len(users), 1))])
+        ages[rows] = times[clicks[rows], None] - published[items]
+        ages[rows, 1:][(ages[rows, 1:] <= 0) | (rivals == chosen[:, None])] = np.nan
+    return merits, ages
+
+
+def _likeliest(merits: Floats, ages: Floats, half_life_days: float | None) -> AgeTerm | None:
+    """Fit the odds of each choice as exp(a * merit + b * lift): the strength is then b / a."""
+    around_the_usual_age = np.median(ages[:, 0]) / DAY * np.geomspace(1 / 8, 16, HALF_LIVES_TRIED)
+    tried = [half_life_days] if half_life_days else around_the_usual_age.tolist()
+    is_absent = np.isnan(ages)
+    ageless, _ = _logit(merits[None], is_absent)
+    fits = [
+        (*_logit(np.stack([merits, AgeTerm(days, 1).lifts(ages)]), is_absent), days)
+        for days in tried
+    ]
+    loss, (by_merit, by_age), days = min(fits, key=lambda fit: fit[0])
+    if ageless - loss < LEAST_GAIN:
+        return None
+    return AgeTerm(float(days), float(by_age / max(by_merit, by_age / STRONGEST)))
+
+
+def _logit(terms: Floats, is_absent: Mask) -> tuple[float, Floats]:
+    """The least loss, and its non-negative weights, for choosing column 0 of each row."""
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        utility = np.where(is_absent, -np.inf, np.tensordot(weights, terms, 1))
+        slope = np.tensordot(terms, softmax(utility, axis=1), 2) - terms[:, :, 0].sum(axis=1)
+        return (logsumexp(utility, axis=1) - utility[:, 0]).sum(), slope
+
+    start, bounds = np.ones(len(terms)), [(0, 100)] * len(terms)
+    best = minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
+    return best.fun, best.x
