@@ -6,13 +6,12 @@ A data folder holds `interactions.csv` (`user_id`, `item_id`, optionally `timest
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from indirect_rec.evaluation.splits import Split, split_at_random, split_by_time
-from indirect_rec.evaluation.training import as_likes
+from indirect_rec.evaluation.training import in_likes
 
 
 def read_folder(folder: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -36,7 +35,7 @@ def make_split(
         split = split_at_random(events, items, seed=seed)
     else:
         split = split_by_time(events, items, cutoff=cutoff, seed=seed)
-    return replace(split, train_events=as_likes(split.train_events))
+    return in_likes(split)
 
 
 def load_split(folder: str | Path, *, cutoff: str | None = None, seed: int = 0) -> Split:

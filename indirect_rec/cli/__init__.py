@@ -1,1 +1,5 @@
-"""The command line."""
+"""The `indirect-rec` command."""
+
+from indirect_rec.cli.program import main
+
+__all__ = ["main"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,17 +23,18 @@ ROLES = {
     "weight": ("--weight-column", "rating quantity count plays"),
     "timestamp": ("--time-column", "time date datetime created_at event_time"),
 }
-WHOLE_NUMBER = r"0|-?[1-9][0-9]{0,17}"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads a command's files. Ids come back as text; see `with_id_type`."""
+    """Reads a command's files. Ids come back as text; `ids.py` types them."""
 
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
-    date_formats: Sequence[str] = ()
+    date_format: Sequence[str] = ()
     user_column: str | None = None
     item_column: str | None = None
     weight_column: str | None = None
@@ -50,6 +51,8 @@ class Reader:
             for role, name in {"weight": self.weight_column, "timestamp": self.time_column}.items():
                 if name != "none" and (name or _matching(table, _names(role))):
                     events[role] = self._measures(_column(table, role, name), role)
+        roles = ", ".join(f"{role} from {values.name!r}" for role, values in events.items())
+        log.info("%s: %s rows; %s", path, f"{len(table):,}", roles)
         return pd.DataFrame(events).reset_index(drop=True)
 
     def items(self, path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
@@ -93,7 +96,7 @@ class Reader:
             text = cells.dropna().astype(str)
             values = as_numbers(text, self.decimal)
             if role == "timestamp" and values.count() <= len(text) / 2:
-                values = as_dates(text, self.date_formats)
+                values = as_dates(text, self.date_format)
         values = values.reindex(cells.index).replace([np.inf, -np.inf], np.nan)
         if values.hasnans:
             row = values.isna().idxmax()
@@ -116,7 +119,7 @@ class Reader:
         least = 0 if kind else len(filled) // 2 + 1
         values = as_numbers(filled, self.decimal)
         if kind == "date" or values.count() < least:
-            values = as_dates(filled, self.date_formats)
+            values = as_dates(filled, self.date_format)
         if values.count() < least:
             return cells
         if values.hasnans:
@@ -130,20 +133,6 @@ class Reader:
                 stacklevel=2,
             )
         return values.reindex(cells.index)
-
-
-def are_whole_numbers(*id_columns: pd.Series) -> bool:
-    """Say whether every id is written as Python would write an integer, unlike `007`."""
-    return all(ids.drop_duplicates().str.fullmatch(WHOLE_NUMBER).all() for ids in id_columns)
-
-
-def with_id_type(ids: pd.Series, as_integers: bool) -> pd.Series:
-    """Turn text ids into integers where the catalogue's are; an id such as `007` stays text."""
-    if not as_integers:
-        return ids
-    if are_whole_numbers(ids):
-        return ids.astype("int64")
-    return ids.astype(object).map(lambda id_: int(id_) if re.fullmatch(WHOLE_NUMBER, id_) else id_)
 
 
 def _names(role: str, chosen: str | None = None) -> list[str]:

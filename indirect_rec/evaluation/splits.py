@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from indirect_rec.arrays import Id, Mask, Rows, Sparse
 from indirect_rec.errors import EventError, IdError, IndirectRecWarning, OptionError, examples
+from indirect_rec.times import as_seconds
 
 PAIR = ["user_id", "item_id"]
 HELD_OUT_SHARE = 0.2
@@ -125,22 +126,24 @@ def split_by_time(
 ) -> Split:
     """Train on the events before `cutoff` and test on the rest; later arrivals are the new items.
 
-    The cutoff is a date, or a number where the timestamps are numbers (which a date takes for
-    Unix seconds). By default it is the moment that leaves `hidden_share` of the items to arrive.
+    The cutoff is a date, ISO 8601 text or a Unix time. By default it is the moment that leaves
+    `hidden_share` of the items still to arrive.
     """
     if "timestamp" not in events:
         raise EventError("A split by time needs a timestamp column. Add one, or split at random.")
     rng = np.random.default_rng(seed)
     events = _shuffled(_with_records(events, items), rng)
-    times = events["timestamp"]
+    times = as_seconds(events["timestamp"], "the timestamps", EventError)
     if cutoff is None:
         arrivals = times[~events["item_id"].duplicated()]
-        cutoff = arrivals.iloc[-_how_many(hidden_share, len(arrivals))]
-    later = times >= _comparable(cutoff, times)
+        cutoff = arrivals[-_how_many(hidden_share, len(arrivals))]
+    seconds = as_seconds([cutoff], "cutoff", OptionError)[0]
+    later = pd.Series(times >= seconds)
     if later.all() or not later.any():
+        moment, first, last = pd.to_datetime([seconds, times[0], times[-1]], unit="s")
         raise OptionError(
-            f"The cutoff {cutoff} leaves nothing on one side: the events run from {times.iloc[0]} "
-            f"to {times.iloc[-1]}. Choose a cutoff between those, or split at random."
+            f"The cutoff {moment} leaves nothing on one side: the events run from {first} to "
+            f"{last}. Choose a cutoff between those, or split at random."
         )
     return _assemble(events.assign(in_mixed=True), items, later, min_weight, rng)
 
@@ -233,15 +236,3 @@ def _how_many(share: float, total: int) -> int:
     if not 0 < share < 1:
         raise OptionError(f"hidden_share is {share!r}. Use a share between 0 and 1, such as 0.2.")
     return max(1, round(share * total))
-
-
-def _comparable(cutoff: Any, times: pd.Series) -> Any:
-    is_numeric = pd.api.types.is_numeric_dtype(times)
-    is_number = pd.api.types.is_number(cutoff)
-    if is_numeric and is_number:
-        return cutoff
-    try:
-        moment = pd.to_datetime(cutoff, utc=True, unit="s" if is_number else None)
-    except (TypeError, ValueError):
-        raise OptionError(f"The cutoff {cutoff!r} is no date. Write it as 2026-03-01.") from None
-    return moment.timestamp() if is_numeric else moment.tz_convert(times.dt.tz)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from indirect_rec.arrays import Rows, Sparse
 from indirect_rec.evaluation.metrics import ndcg, top_lists
-from indirect_rec.evaluation.splits import HELD_OUT_SHARE, PAIR, is_liked
+from indirect_rec.evaluation.splits import HELD_OUT_SHARE, PAIR, Split, is_liked
 
 ALPHAS = (2.0, 6.0, 18.0, 54.0)
 MOST_VALIDATION_SCORES = 20_000_000
@@ -61,6 +62,15 @@ def as_likes(events: pd.DataFrame, min_weight: float | None = None) -> pd.DataFr
     if "timestamp" in likes:
         likes = likes.sort_values("timestamp", kind="stable")
     return likes.drop_duplicates(PAIR, ignore_index=True)
+
+
+def in_likes(split: Split, min_weight: float | None = None) -> Split:
+    """Return the split with all its events in the units of `as_likes`."""
+    return replace(
+        split,
+        train_events=as_likes(split.train_events, min_weight),
+        test_events=split.test_events.assign(weight=1.0),
+    )
 
 
 def _validation_split(matrix: Sparse, rng: np.random.Generator) -> tuple[Sparse, Sparse, Rows]:

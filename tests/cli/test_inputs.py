@@ -1,14 +1,17 @@
 import gzip
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from indirect_rec.catalogue.ids import IdMap
 from indirect_rec.cli.cells import as_numbers
 from indirect_rec.cli.files import FileError
-from indirect_rec.cli.inputs import Reader, are_whole_numbers, with_id_type
+from indirect_rec.cli.ids import typed_alike, typed_like
+from indirect_rec.cli.inputs import Reader
 from indirect_rec.errors import IndirectRecWarning
 
 CLEAN = """\
@@ -97,7 +100,7 @@ def test_other_formats_read_as_the_clean_file(tmp_path, name):
         (
             "item_id,a\n1,01/02/2026",
             "'01/02/2026' in row 2 .* --date-format '%d/%m/%Y'",
-            {"date_formats": ["%d/%m/%Y"]},
+            {"date_format": ["%d/%m/%Y"]},
             pd.Timestamp("2026-02-01", tz="UTC"),
         ),
     ],
@@ -148,9 +151,11 @@ def test_a_stray_word_among_numbers_is_reported_and_a_kind_keeps_the_text(tmp_pa
 
 
 def test_ids_become_integers_only_if_nothing_is_lost():
-    assert are_whole_numbers(pd.Series(["7", "-1"]), pd.Series(["0"]))
-    assert not any(are_whole_numbers(pd.Series([id_])) for id_ in ["007", "7.0", "9" * 20, "+7"])
-    assert with_id_type(pd.Series(["7", "007"]), True).tolist() == [7, "007"]
+    assert typed_alike(pd.Series(["7", "-1"]), pd.Series(["0"]))[0].tolist() == [7, -1]
+    for other in ["007", "7.0", "9" * 20, "+7"]:
+        assert typed_alike(pd.Series(["7"]), pd.Series([other]))[0].tolist() == ["7"]
+    assert typed_like(["7", "007"], IdMap(np.arange(3))) == [7, "007"]
+    assert typed_like(["7", "8"], IdMap(np.array(["7", 8], object))) == ["7", 8]
 
 
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,"]))

@@ -89,8 +89,8 @@ def test_a_few_items_without_a_record_are_left_out_with_a_warning():
         (split_at_random, SITE.clicks, SITE.articles, {"hidden_share": 20}, OptionError, "0.2"),
         (split_at_random, SITE.clicks, SITE.articles, {"min_weight": 4}, OptionError, "no weight"),
         (split_by_time, SITE.clicks.iloc[:, :2], SITE.articles, {}, EventError, "timestamp"),
-        (split_by_time, SITE.clicks, SITE.articles, {"cutoff": "2030"}, OptionError, "run from"),
-        (split_by_time, SITE.clicks, SITE.articles, {"cutoff": "soon"}, OptionError, "no date"),
+        (split_by_time, SITE.clicks, SITE.articles, {"cutoff": 0}, OptionError, "run from"),
+        (split_by_time, SITE.clicks, SITE.articles, {"cutoff": "soon"}, OptionError, "not a time"),
     ],
 )
 def test_bad_input_is_named(make, clicks, articles, options, error, message):

@@ -1,0 +1,87 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from indirect_rec.cli.inputs import Reader
+from indirect_rec.content.kinds import KINDS
+
+Command = Callable[..., Any]
+
+INPUT = click.Path(exists=True, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+SHARE = click.FloatRange(0, 1)
+
+
+def _encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise ValueError(f"{name!r} is no text encoding; try cp1252 or utf-16.") from None
+    return name
+
+
+def _column_kind(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    if not name or kind not in KINDS:
+        raise ValueError(f"{text!r} is not NAME=KIND, with a kind from {', '.join(KINDS)}.")
+    return name, kind
+
+
+_NAMED: dict[str, Any] = {"metavar": "NAME"}
+_READING: dict[str, dict[str, Any]] = {
+    "--user-column": {"help": "The column of user ids, if its name is unusual."},
+    "--item-column": {"help": "The column of item ids."},
+    "--weight-column": {"help": "The interactions' weights or ratings, or none."},
+    "--time-column": {"help": "The interactions' times, or none."},
+    "--encoding": {"type": _encoding, "default": "utf-8", "help": "Of text files; UTF-8 if unset."},
+    "--separator": {"metavar": "CHAR", "help": r"Between cells (\t is a tab); detected if unset."},
+    "--decimal": {"type": click.Choice(".,"), "metavar": "CHAR", "help": "The mark in 1,234."},
+    "--date-format": {"multiple": True, "metavar": "FORMAT", "help": "Such as %d/%m/%Y."},
+}
+
+
+def reads_files(*, interactions: bool) -> Callable[[Command], Command]:
+    """Give a command the options for reading files, gathered in its `reader` argument."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_reader(**arguments: Any) -> Any:
+            names = {field.name for field in fields(Reader)} & arguments.keys()
+            reader = Reader(**{name: arguments.pop(name) for name in names})
+            return command(reader=reader, **arguments)
+
+        for flag, settings in reversed(_READING.items()):
+            if interactions or flag not in ("--weight-column", "--time-column"):
+                click.option(flag, **_NAMED | settings)(with_reader)
+        return with_reader
+
+    return decorate
+
+
+column = click.option(
+    "--column",
+    "kinds",
+    type=_column_kind,
+    multiple=True,
+    metavar="NAME=KIND",
+    callback=lambda _context, _option, pairs: dict(pairs),
+    help=f"Read a column as one of: {', '.join(KINDS)}. Repeatable.",
+)
+min_weight = click.option(
+    "--min-weight", type=float, help="The least weight or rating that counts as a like."
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
+output = click.option(
+    "--output", "-o", type=OUTPUT, help="A .csv, .jsonl or .parquet file; else standard output."
+)
+output_format = click.option("--format", "kind", type=click.Choice(["csv", "jsonl", "parquet"]))

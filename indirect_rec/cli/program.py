@@ -1,0 +1,97 @@
+"""The entry point: it runs a command, and turns whatever goes wrong into one line."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from indirect_rec.cli.demo import demo
+from indirect_rec.cli.evaluating import evaluate
+from indirect_rec.cli.serving import explain, recommend, score
+from indirect_rec.cli.writing import add, wrap
+from indirect_rec.errors import IndirectRecError, IndirectRecWarning, UnknownIdError
+
+# The library's remedies name Python arguments; these are the command line's words for them.
+OPTION_NAMES = {
+    "exclude_seen=False": "--include-seen",
+    "interactions=": "wrap --interactions",
+    "user_ids=": "--user-ids",
+    "item_ids=": "--item-ids",
+    'columns={"title": "text"}': "--column title=text",
+}
+
+
+@click.group(commands=[add, demo, evaluate, explain, recommend, score, wrap])
+@click.version_option(package_name="indirect-rec")
+def program() -> None:
+    """Score and recommend new items with a trained recommender that has never seen them.
+
+    Start with `indirect-rec demo`, then `indirect-rec evaluate` on your own files.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    try:
+        with _remarks_to_stderr():
+            return program.main(arguments, "indirect-rec", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "indirect-rec"
+        _say("error", f"{error.format_message()} See `{command} --help`.")
+        return error.exit_code
+    except click.Abort:
+        _say("error", "Interrupted.")
+        return 130
+    except Exception as error:
+        if os.environ.get("INDIRECT_REC_DEBUG"):
+            raise
+        _say("error", _described(error))
+        return 1
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, UnknownIdError) and str(error).startswith("Unknown"):
+        fact = re.split(r"(?<=['\"\d])\. ", str(error))[0]
+        return f"{fact}. Check the id. `add` takes new items, and `recommend` has --on-unknown."
+    if isinstance(error, IndirectRecError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use a sample of the data, or a larger machine."
+    return f"Unexpected {error!r:.300}. INDIRECT_REC_DEBUG=1 shows where."
+
+
+def _say(kind: str, message: str) -> None:
+    for argument, option in OPTION_NAMES.items():
+        message = message.replace(argument, option)
+    click.echo(f"{kind}: {' '.join(message.split())}", err=True)
+
+
+@contextmanager
+def _remarks_to_stderr() -> Iterator[None]:
+    """Keep timings and warnings off standard output, which then depends on the input alone."""
+    log, handler = logging.getLogger("indirect_rec"), logging.StreamHandler()
+    level, said = log.level, set()
+
+    def warn_once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            _say("warning", str(message))
+
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="always", category=IndirectRecWarning):
+            warnings.showwarning = warn_once
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,163 @@
+"""The commands that only read a saved folder: `score`, `recommend` and `explain`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+
+from indirect_rec.cli import options
+from indirect_rec.cli.ids import typed_like
+from indirect_rec.cli.inputs import Reader
+from indirect_rec.cli.output import write_batches
+from indirect_rec.cli.writing import read_records
+from indirect_rec.errors import OptionError, examples
+from indirect_rec.evaluation.labels import label_of, records_of
+from indirect_rec.explanation import DONORS_SHOWN, Explanation
+from indirect_rec.parallel import with_progress
+from indirect_rec.recommender import Recommender, load
+
+ROWS_AT_ONCE = 200_000
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("user")
+@click.argument("items", nargs=-1)
+@click.option("--records", type=options.INPUT, help="Score this file's items without adding them.")
+@options.output
+@options.output_format
+@options.reads_files(interactions=False)
+def score(
+    folder: Path,
+    user: str,
+    items: Sequence[str],
+    records: Path | None,
+    output: Path | None,
+    kind: str | None,
+    reader: Reader,
+) -> None:
+    """Score items for one user, by their ids or from a file of records."""
+    if bool(items) == bool(records):
+        raise click.UsageError("Give either item ids or --records.")
+    rec = load(folder)
+    users = typed_like([user], rec.state.model_ids.users)
+    if records:
+        table = read_records(rec, records, reader)
+        ids, scores = table["item_id"].tolist(), rec.score_matrix(users, table)
+    else:
+        ids = typed_like(items, rec.state.model_ids.items)
+        scores = rec.score_matrix(users, ids)
+    rows = pd.DataFrame({"user_id": users[0], "item_id": ids, "score": scores[0]})
+    write_batches([rows], output, kind)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("users", nargs=-1)
+@click.option("--users", "user_file", type=options.INPUT, help="A table of user ids.")
+@click.option("-n", type=click.IntRange(1), default=10, show_default=True, metavar="N")
+@click.option("--new-share", type=options.SHARE, metavar="SHARE", help="Reserve it for new items.")
+@click.option("--candidates", type=options.INPUT, help="A table of the only items to offer.")
+@click.option("--exclude", type=options.INPUT, help="A table of items never to offer.")
+@click.option("--include-seen", is_flag=True, help="Also offer what the user has seen.")
+@click.option("--on-unknown", type=click.Choice(["error", "skip", "fallback"]), default="error")
+@click.option("--show", multiple=True, metavar="COLUMN", help="Add an item column. Repeatable.")
+@options.output
+@options.output_format
+@options.reads_files(interactions=False)
+def recommend(
+    folder: Path,
+    users: Sequence[str],
+    user_file: Path | None,
+    n: int,
+    candidates: Path | None,
+    exclude: Path | None,
+    include_seen: bool,
+    show: Sequence[str],
+    output: Path | None,
+    kind: str | None,
+    reader: Reader,
+    **settings: Any,
+) -> None:
+    """Write the best items for some users, or for all of the model's."""
+    rec = load(folder)
+    model_ids, columns = rec.state.model_ids, rec.state.encoder.kinds
+    if unknown := set(show) - set(columns):
+        raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
+    for name, path in {"candidates": candidates, "exclude": exclude}.items():
+        if path:
+            settings[name] = typed_like(reader.ids(path, "item_id"), model_ids.items)
+    settings["exclude_seen"] = not include_seen
+
+    ids: Any = model_ids.users.ids
+    if users or user_file:
+        listed = [*users, *(reader.ids(user_file, "user_id") if user_file else ())]
+        ids = typed_like(dict.fromkeys(listed), model_ids.users)
+        rec.recommend_many(ids, 0, **settings)  # An unknown user stops it before any output.
+    # A new item may have a text id in a catalogue of integers, and a column has one type.
+    id_types = {segment.ids.ids.dtype for segment in rec.state.catalogue.segments}
+
+    def batches() -> Iterator[pd.DataFrame]:
+        size = max(1, ROWS_AT_ONCE // n)
+        starts = range(0, len(ids), size)
+        for start in with_progress(starts, len(starts), "Writing"):
+            rows = rec.recommend_many(ids[start : start + size], n, **settings).to_frame()
+            rows = rows.assign(**_item_columns(rec, rows["item_id"], show))
+            yield rows.astype({"item_id": str}) if np.dtype(object) in id_types else rows
+
+    write_batches(batches(), output, kind)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("user")
+@click.argument("item")
+@click.option("--json", "as_json", is_flag=True, help="Print every donor, as JSON.")
+def explain(folder: Path, user: str, item: str, as_json: bool) -> None:
+    """Show the parts of one score, and the donors behind it."""
+    rec = load(folder)
+    model_ids = rec.state.model_ids
+    (user_id,), (item_id,) = (
+        typed_like([user], model_ids.users),
+        typed_like([item], model_ids.items),
+    )
+    explanation = rec.explain(user_id, item_id)
+    if as_json:
+        click.echo(json.dumps(explanation.to_dict()))
+        return
+    click.echo(f"{item}  {label_of(rec, item_id)}")
+    click.echo(f"Score for {user}: {explanation.score:.4f}, from {explanation.source}")
+    lines = [f"  {value:+9.4f}  {name}" for name, value in explanation.parts.items()]
+    if explanation.donors:
+        lines += ["Donors that add or take most:", *donor_lines(rec, explanation, DONORS_SHOWN)]
+    click.echo("\n".join([*lines, *explanation.notes]))
+
+
+def donor_lines(rec: Recommender, explanation: Explanation, most: int) -> list[str]:
+    return [
+        f"  {donor.contribution:+9.4f}  {donor.id}  {label_of(rec, donor.id)} "
+        f"(similarity {donor.similarity:.2f}{', seen by this user' * donor.in_history})"
+        for donor in explanation.donors[:most]
+    ]
+
+
+def _item_columns(rec: Recommender, ids: pd.Series, names: Sequence[str]) -> dict[str, Any]:
+    if not names:
+        return {}
+    places, distinct = pd.factorize(ids)
+    records = records_of(rec, distinct)
+    texts = {name: pd.array(list(map(_as_text, records.column(name))), "string") for name in names}
+    taken = {"rank", "score", "source", "reason"}
+    return {f"item_{name}" if name in taken else name: texts[name][places] for name in names}
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, list | np.ndarray):
+        return "|".join(map(_as_text, cell))
+    return "" if pd.isna(cell) else f"{cell:.15g}" if isinstance(cell, float) else str(cell)

@@ -1,0 +1,168 @@
+"""Hide items, retrain without them, and see how well each strategy brings them back."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import pandas as pd
+
+from indirect_rec.arrays import Id, Rows, Sparse
+from indirect_rec.errors import OptionError
+from indirect_rec.evaluation import baselines, diagnostics
+from indirect_rec.evaluation.reading import as_tables
+from indirect_rec.evaluation.result import Evaluation
+from indirect_rec.evaluation.splits import split_at_random, split_by_time
+from indirect_rec.evaluation.training import in_likes, train_als
+from indirect_rec.evaluation.trial import Trial
+from indirect_rec.evaluation.verdict import judge
+from indirect_rec.limits import whole_number
+from indirect_rec.recommender import wrap
+from indirect_rec.strategies.contract import Strategy
+from indirect_rec.strategies.names import as_strategy
+
+BASE_ALONE, CONTENT, RANDOM = "base model alone", "content similarity", "random"
+DEFAULT_STRATEGIES = ("auto", "weighted_average", "nearest")
+LONGEST_LIST = 1000
+
+Strategies = Strategy | str | Sequence[Strategy | str] | Mapping[str, Strategy | str]
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    interactions: Any,
+    items: Any,
+    *,
+    train: Callable[[Sparse], Any] | None = None,
+    strategies: Strategies = DEFAULT_STRATEGIES,
+    split: Literal["random", "time"] | None = None,
+    cutoff: Any = None,
+    hidden_share: float = 0.2,
+    min_weight: float | None = None,
+    n: int = 20,
+    shots: Sequence[int] = (1, 3, 5),
+    max_users: int = 5000,
+    user_ids: Sequence[Id] | None = None,
+    item_ids: Sequence[Id] | None = None,
+    id_column: str = "item_id",
+    seed: int = 0,
+    **wrap_options: Any,
+) -> Evaluation:
+    """Measure how well new items are recommended on your own data.
+
+    `train` takes a users-by-items matrix without the hidden items, and returns any model that
+    `wrap` takes; the default is ALS on likes and dislikes. The split is by time if there is a
+    `cutoff`, and otherwise at random. Test events below `min_weight` are no hits. The verdict is
+    on the first of `strategies`. `user_ids` and `item_ids` name the rows and columns of a matrix
+    of interactions. docs/evaluation.md describes the protocol and the result.
+    """
+    named = _named(strategies)
+    n, max_users = whole_number("n", n, 1, LONGEST_LIST), whole_number("max_users", max_users)
+    shots = [whole_number("A number of shots", k) for k in _listed(shots)]
+    seed = whole_number("seed", seed, 0, 2**32 - 1)
+    if split not in (None, "random", "time") or (split == "random" and cutoff is not None):
+        raise OptionError(f'split is {split!r}. Use "time", or "random" without a cutoff.')
+    if not (train is None or callable(train)):
+        raise OptionError(
+            f"train is {train!r:.60}. A trained model has seen the hidden items, so pass a "
+            "function that takes a users-by-items matrix and returns a newly trained model."
+        )
+
+    tables = as_tables(interactions, items, user_ids, item_ids, id_column)
+    how: dict[str, Any] = {"hidden_share": hidden_share, "min_weight": min_weight, "seed": seed}
+    by_time = split == "time" or cutoff is not None
+    data = (
+        split_by_time(*tables, cutoff=cutoff, **how) if by_time else split_at_random(*tables, **how)
+    )
+    with _timed("training the base model"):
+        if train is None:
+            data = in_likes(data, min_weight)
+        model = train(data.train.copy()) if train else train_als(data.train, seed=seed)
+    description = (
+        f"{len(data.new_rows):,} items hidden {'by time' if by_time else 'at random'}; "
+        f"{type(model).__name__} trained on {len(data.train_events):,} events of "
+        f"{len(data.user_ids):,} users on {data.n_known:,} items."
+    )
+    trial = Trial(data, n, max_users, seed)
+    return _compare(trial, model, named, shots, wrap_options, description)
+
+
+def _compare(
+    trial: Trial,
+    model: Any,
+    strategies: dict[str, Strategy],
+    shots: Sequence[int],
+    wrap_options: dict[str, Any],
+    description: str,
+) -> Evaluation:
+    split, lead = trial.split, next(iter(strategies))
+    options = {"interactions": split.train_events, "seed": trial.seed, **wrap_options}
+    lists: dict[str, dict[str, Rows]] = {}
+    share_curves, warm_ups = {}, {}
+    for name, strategy in strategies.items():
+        with _timed(f"wrapping with {name}"):
+            rec = wrap(model, split.items, strategy=strategy, **options)
+        with _timed(f"testing {name}"):
+            lists[name] = {kind: trial.served(rec, kind) for kind in trial.candidates}
+            if name == lead:
+                summary, encoder = rec.summary(), rec.state.encoder
+                samples = diagnostics.samples(trial, rec)
+            share_curves[name] = diagnostics.share_curve(trial, rec, lists[name]["mixed"])
+            warm_ups[name] = diagnostics.warm_up(trial, rec, shots)
+    with _timed("testing the baselines"):
+        lists[BASE_ALONE] = trial.ranked(baselines.base_model_alone(split, model))
+        del lists[BASE_ALONE]["new"]
+        lists[CONTENT] = trial.ranked(baselines.content_similarity(split, encoder))
+        lists[RANDOM] = trial.ranked(baselines.random_order(split, trial.seed))
+
+    figures = {
+        kind: {name: trial.measure(kind, own[kind]) for name, own in lists.items() if kind in own}
+        for kind in trial.candidates
+    }
+    recalls = {
+        name: diagnostics.recall_by_popularity(trial, own["mixed"]) for name, own in lists.items()
+    }
+    columns = pd.DataFrame({"kind": summary.columns, "weight": summary.column_weights})
+    return Evaluation(
+        description=description,
+        n=trial.n,
+        verdict=judge(trial, lead, lists[lead], lists[BASE_ALONE]["mixed"]),
+        table=_table(figures, "list", "method"),
+        share_curve=_table(share_curves, "method", "floor"),
+        warm_up=_table(warm_ups, "method", "events"),
+        recall_by_popularity=pd.DataFrame(recalls).T,
+        columns=columns.sort_values("weight", ascending=False, kind="stable"),
+        samples=samples,
+    )
+
+
+def _named(strategies: Strategies) -> dict[str, Strategy]:
+    if isinstance(strategies, Mapping):
+        named = {str(name): as_strategy(strategy) for name, strategy in strategies.items()}
+    else:
+        named = {s if isinstance(s, str) else repr(s): as_strategy(s) for s in _listed(strategies)}
+    if not named or named.keys() & {BASE_ALONE, CONTENT, RANDOM}:
+        raise OptionError(
+            f"strategies is {strategies!r:.60}. Give at least one, and none a baseline's name."
+        )
+    return named
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def _table(figures: Mapping[str, Mapping[Any, dict[str, float]]], *levels: str) -> pd.DataFrame:
+    rows = {(outer, inner): row for outer, own in figures.items() for inner, row in own.items()}
+    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows), names=levels))
+
+
+@contextmanager
+def _timed(step: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    log.info("%6.1f s  %s", time.perf_counter() - start, step)

@@ -1,0 +1,108 @@
+"""The two checks that decide whether a strategy is fit to serve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indirect_rec.arrays import Rows
+from indirect_rec.evaluation.metrics import (
+    EMPTY,
+    Interval,
+    mean_interval,
+    ndcg,
+    ranking_metrics,
+    ratio_interval,
+)
+from indirect_rec.evaluation.trial import Trial
+
+N_SHUFFLES = 199
+MOST_P_VALUE = 0.01
+LEAST_MIXED_RATIO = 0.98
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True if content ranks new items better than chance and costs the mixed list under 2%.
+
+    `shuffled_ndcg` is what the same lists score, on average, when the hidden items swap content
+    at random, and `p_value` is the chance that such a swap does as well as the real content.
+    `mixed_ratio` is the mixed list's NDCG over the base model's alone.
+    """
+
+    strategy: str
+    new_ndcg: Interval
+    shuffled_ndcg: float
+    p_value: float
+    mixed_ratio: Interval
+
+    @property
+    def content_helps(self) -> bool:
+        return self.p_value <= MOST_P_VALUE
+
+    @property
+    def mixing_is_safe(self) -> bool:
+        return self.mixed_ratio.value >= LEAST_MIXED_RATIO
+
+    @property
+    def passed(self) -> bool:
+        return self.content_helps and self.mixing_is_safe
+
+    @property
+    def headline(self) -> str:
+        if not self.content_helps:
+            return (
+                f"FAIL: {self.strategy} ranks new items no better than chance. Check that the "
+                "content belongs to its ids, or add columns that say more."
+            )
+        if np.isnan(self.mixed_ratio.value):
+            return "FAIL: the base model finds no test event, so there is nothing to compare with."
+        if not self.mixing_is_safe:
+            return (
+                f"FAIL: {self.strategy} ranks new items well, but they make the mixed list worse. "
+                "Show them in a list of their own, or try another strategy."
+            )
+        return (
+            f"PASS: {self.strategy} finds the right users for new items, and the mixed list holds."
+        )
+
+    @property
+    def evidence(self) -> list[str]:
+        value, low, high = (f"{ratio - 1:+.1%}" for ratio in self.mixed_ratio)
+        return [
+            f"Among new items, NDCG is {self.new_ndcg.value:.3f}, against {self.shuffled_ndcg:.3f} "
+            f"with their content shuffled (p = {self.p_value:.3f}).",
+            f"In the mixed list, NDCG is {value} against the base model alone ({low} to {high}).",
+        ]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *self.evidence])
+
+
+def judge(trial: Trial, strategy: str, lists: dict[str, Rows], base_alone: Rows) -> Verdict:
+    """Judge a strategy by its new-only and mixed lists.
+
+    Intervals over users can't tell skill from luck with the few hidden items that most test
+    events fall on, so the first check is a permutation test over items.
+    """
+    truth, split, new = trial.truth, trial.split, lists["new"]
+    new_ndcg = mean_interval(ranking_metrics(new, truth["new"])["ndcg"])
+    rng = np.random.default_rng(trial.seed)
+    shuffled = np.empty(N_SHUFFLES)
+    for number in range(N_SHUFFLES):
+        swapped = np.concatenate([split.known_rows, rng.permutation(split.new_rows), [EMPTY]])
+        shuffled[number] = ndcg(swapped[new], truth["new"])
+    ours, theirs = (
+        ranking_metrics(mixed, truth["mixed"])["ndcg"] for mixed in (lists["mixed"], base_alone)
+    )
+    return Verdict(
+        strategy,
+        new_ndcg,
+        shuffled_ndcg=float(shuffled.mean()),
+        p_value=float((1 + np.sum(shuffled >= new_ndcg.value - 1e-12)) / (1 + N_SHUFFLES)),
+        mixed_ratio=ratio_interval(ours, theirs),
+    )
