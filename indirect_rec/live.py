@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
@@ -79,6 +81,12 @@ def _new_locks() -> None:
     """A forked child would wait for ever on a lock held by a thread that it doesn't have."""
     for live in _EVERY_LIVE:
         live.lock = threading.RLock()
+    if sys.version_info < (3, 12):  # Until then, each cached_property has a lock too.
+        ours = [module for name, module in sys.modules.items() if name.startswith("indirect_rec.")]
+        classes = {cls for module in ours for cls in vars(module).values() if isinstance(cls, type)}
+        for attribute in (value for cls in classes for value in vars(cls).values()):
+            if isinstance(attribute, cached_property):
+                vars(attribute)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
