@@ -19,6 +19,7 @@ APPROXIMATE: dict[str, type[ApproximateIndex]] = {
 NAMES = ("auto", "exact", *APPROXIMATE)
 LARGE_CATALOGUE = 50_000
 LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.95, 20, 100
+BROKEN_RECALL = 0.25  # Below this, an index doesn't serve even if it was asked for by name.
 EFFORTS = (1, 2, 4, 8)
 
 
@@ -38,13 +39,15 @@ def build_index(items: Features, name: str, seed: int) -> tuple[Index, float]:
         return index, recall
     if name == "auto":
         return exact, 1.0
+    is_broken = recall < BROKEN_RECALL
+    effect = "exact search serves" if is_broken else "new items will miss some nearest donors"
     warnings.warn(
         f"The {name} index has a recall of {recall:.2f} against exact search on this content, so "
-        'new items will miss some of their nearest donors. index="auto" avoids that.',
+        f'{effect}. index="auto" chooses one that suits it.',
         IndirectRecWarning,
         stacklevel=5,
     )
-    return index, recall
+    return (exact, 1.0) if is_broken else (index, recall)
 
 
 def _suited_to(items: Features) -> type[ApproximateIndex] | None:
