@@ -194,6 +194,11 @@ class ItemSimilarities(BaseModel):
                 "An item-item model scores from each user's history, which it doesn't keep. "
                 "Pass the training matrix: wrap(model, items, interactions=...)."
             )
+        if interactions.shape[1] != self.n_items:
+            raise ModelError(
+                f"The interactions are {interactions.shape}, but the model has {self.n_items} "
+                "items. Give users by items; the matrix may be transposed (.T)."
+            )
         return replace(self, histories=interactions)
 
     def predict(self, users: Rows, items: Rows) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Mask, Sparse
-from indirect_rec.base_model import BaseModel, Factors
+from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
 from indirect_rec.catalogue.ids import IdMap, id_hashes, type_hint
 from indirect_rec.catalogue.joining import row_ids
 from indirect_rec.errors import EventError, ModelError, UnknownIdError
@@ -66,6 +67,10 @@ class Training:
             check_shape(matrix.shape, len(ids.users), len(ids.items), "interactions")
             if not matrix.nnz:
                 raise EventError("The interactions are empty. Pass the training data, or None.")
+        if isinstance(model, Factors | ItemSimilarities):
+            # These are saved whole, and their own ids may sit in any container. `ids` has them.
+            model = copy(model)
+            model.user_ids = model.item_ids = None
         return cls(model, ids, matrix, times, beyond)
 
     @property
