@@ -32,8 +32,8 @@ def claimed(folder: Path) -> Iterator[None]:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise StorageError(
-            f"Another writer is saving to {folder}. Let one process do the saving, or wait, "
-            "refresh() and apply the change again."
+            f"Another writer is saving to {folder}. Wait, refresh() and save again, or let one "
+            "process do all the saving."
         ) from None
     with lock:
         _sweep(folder)  # a killed save may have left the disk full

@@ -21,7 +21,9 @@ from indirect_rec.parts import PARTS
 from indirect_rec.storage import columns
 from indirect_rec.storage.data_files import Address, DataReader, DataWriter
 
-_MATRICES = {"csr_matrix": sp.csr_matrix, "csr_array": sp.csr_array}
+_MATRICES = {
+    kind.__name__: kind for kind in (sp.csr_matrix, sp.csr_array, sp.csc_matrix, sp.csc_array)
+}
 _MATRIX_ARRAYS = ("data", "indices", "indptr")
 _RAW_DTYPE_KINDS = "biufcmMSU"
 _OUR_MODULE = re.compile(r"indirect_rec(\.[a-z]\w*)+")

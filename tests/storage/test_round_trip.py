@@ -88,7 +88,7 @@ def test_column_major_arrays_stay_column_major(tmp_path):
     assert round_trip(np.ones((3, 4)).T, tmp_path).flags.f_contiguous
 
 
-@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csr_array])
+@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csr_array, sp.csc_matrix])
 def test_a_matrix_is_mapped_with_its_own_index_type(kind, tmp_path):
     matrix = kind(sp.random(30, 20, 0.2, dtype=np.float32, random_state=0))
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
