@@ -10,17 +10,25 @@ from indirect_rec.content.embeddings import Embedding
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 from indirect_rec.evaluation import evaluate
 from indirect_rec.explanation import Explanation
+from indirect_rec.feedback.protocf import ProtoCF
 from indirect_rec.ranking.exploration import UCB1, EpsilonGreedy, LinearThompson, LinUCB, Thompson
 from indirect_rec.ranking.freshness import Freshness
 from indirect_rec.ranking.results import Recommendations
 from indirect_rec.recommender import Recommender, load, wrap
 from indirect_rec.strategies.auto import Auto
+from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
+from indirect_rec.strategies.ridge import Ridge
+from indirect_rec.strategies.soft_clusters import SoftClusters
+from indirect_rec.visitors.described import Answers
+from indirect_rec.visitors.session import SessionGRU
 
 __all__ = [
     "UCB1",
+    "Answers",
     "Auto",
     "BaseModel",
+    "DropoutNet",
     "Embedding",
     "EpsilonGreedy",
     "Explanation",
@@ -34,8 +42,12 @@ __all__ = [
     "LinearThompson",
     "Nearest",
     "Predictor",
+    "ProtoCF",
     "Recommendations",
     "Recommender",
+    "Ridge",
+    "SessionGRU",
+    "SoftClusters",
     "Thompson",
     "WeightedAverage",
     "evaluate",

@@ -110,13 +110,22 @@ def _with_events(
     if not len(rows):
         return replace(prior, popularity=popularity)
 
+    starts = _starting_points(state, prior.estimates.take(rows), positions[rows])
     updated = state.updater.update(
-        state.known, prior.estimates.take(rows), features.take(rows), audiences.take(informed)
+        state.known, starts, features.take(rows), audiences.take(informed)
     )
     order, sources = np.arange(len(ids)), prior.sources.copy()
     order[rows], sources[rows] = len(ids) + np.arange(len(rows)), EVENTS
     estimates = Estimates.stack([prior.estimates, updated]).take(order)
     return Served(estimates, sources, popularity, prior.published)
+
+
+def _starting_points(state: State, from_content: Estimates, positions: Rows) -> Estimates:
+    if not state.updater.builds_on_base:
+        return from_content
+    from_base = state.catalogue.segments[0].entries.served.estimates.take(positions.clip(0))
+    order = np.arange(len(positions)) + len(positions) * (positions >= 0)
+    return Estimates.stack([from_content, from_base]).take(order)
 
 
 def _audience(state: State, id_: Id, position: int) -> tuple[SparseRows, int]:

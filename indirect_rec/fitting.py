@@ -29,7 +29,7 @@ from indirect_rec.ranking.publication import with_age_term
 from indirect_rec.sparse import SparseRows
 from indirect_rec.state import State
 from indirect_rec.training import Training
-from indirect_rec.visitors.fold_in import FoldInEncoder
+from indirect_rec.visitors.fold_in import FoldInEncoder, HistoryEncoder
 
 
 def fit(
@@ -67,11 +67,15 @@ def fit(
     known = Known(
         base, known_ids, index, kernel, taste, histories, times, _popularity(base, histories, taste)
     )
+    known = replace(known, encoder=encoder, records=records)
     checks = {"index_recall": recall, "content_signal": content_signal(known, options.seed)}
     estimator = options.strategy.fit(known, options.seed, kept and kept.estimator)
     updater = options.updater.fit(known, estimator, options.seed)
-    history_encoder = FoldInEncoder.fit(known) if base.factors else None
-    timed, known = known, replace(known, times=None)
+    history_encoder: HistoryEncoder | None = FoldInEncoder.of(known) if base.factors else None
+    if options.history_encoder:
+        known.require("history_encoder=", factors=True)
+        history_encoder = options.history_encoder.fit(known, options.seed)
+    timed, known = known, replace(known, times=None, encoder=None, records=None)
     state = State(
         options,
         ids,

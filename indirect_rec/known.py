@@ -10,8 +10,11 @@ import numpy as np
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities, checked_predictions
 from indirect_rec.catalogue.ids import IdMap
+from indirect_rec.catalogue.table import Table
+from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.features import Features
 from indirect_rec.content.weighting import Kernel
+from indirect_rec.errors import ModelError, OptionError
 from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.exact import Index
 from indirect_rec.parts import part
@@ -77,6 +80,11 @@ class Base:
     def gram(self) -> Floats:
         return len(self) * (self.covariance + np.outer(self.centre, self.centre))
 
+    @cached_property
+    def user_gram(self) -> Floats:
+        assert self.factors is not None
+        return self.factors.users.T @ self.factors.users
+
     def user_vectors(self, rows: Rows) -> Floats:
         """A factor model's users."""
         model = self.factors
@@ -124,6 +132,9 @@ class Known:
     histories: SparseRows | None  # the model's user rows by positions, in training weights
     times: Floats | None  # when each of those pairs first met; dropped once fitting is done
     popularity: Floats  # the number of users who liked each item, or else its mean score
+    # What the features were made from, for naming them; also dropped once fitting is done.
+    encoder: Encoder | None = None
+    records: Table | None = None
 
     def __len__(self) -> int:
         return len(self.base)
@@ -140,6 +151,16 @@ class Known:
     @cached_property
     def least_popularity(self) -> float:
         return float(self.popularity.min())
+
+    def require(self, method: str, *, factors: bool = False, interactions: bool = False) -> None:
+        """Refuse a method that lacks what it learns from."""
+        if factors and not self.base.factors:
+            raise ModelError(
+                f"{method} needs user and item vectors, and this model only predicts. Wrap a "
+                "factor model, such as ALS or Factors(users, items), or do without it."
+            )
+        if interactions and self.histories is None:
+            raise OptionError(f"{method} learns from the training data. Pass interactions= too.")
 
     def likes(self, user_rows: Rows | slice) -> SparseRows:
         """These users' training histories, weighted by liking."""

@@ -15,6 +15,7 @@ from indirect_rec.parts import part
 from indirect_rec.ranking.freshness import Freshness, as_freshness
 from indirect_rec.strategies.contract import Strategy
 from indirect_rec.strategies.names import as_strategy
+from indirect_rec.visitors.fold_in import HistoryEncoder
 
 
 @part("options")
@@ -28,6 +29,9 @@ class Options:
     warm_tail: int
     seed: int
     freshness: Freshness | None
+    history_encoder: HistoryEncoder | None
+    user_columns: dict[str, Any] | None
+    user_strategy: Strategy
 
     def __init__(
         self,
@@ -39,10 +43,19 @@ class Options:
         warm_tail: int,
         seed: int,
         freshness: Freshness | bool | None = None,
+        history_encoder: HistoryEncoder | None = None,
+        user_columns: Mapping[str, Any] | None = None,
+        user_strategy: Strategy | str = "ridge",
     ) -> None:
-        if not isinstance(columns, Mapping | None):
+        for name, kinds in (("columns", columns), ("user_columns", user_columns)):
+            if not isinstance(kinds, Mapping | None):
+                raise OptionError(
+                    f'{name} is {kinds!r:.60}. Give a dict such as {{"title": "text"}}.'
+                )
+        if not isinstance(history_encoder, HistoryEncoder | None):
             raise OptionError(
-                f'columns is {columns!r:.60}. Give a dict such as {{"title": "text"}}.'
+                f"history_encoder is {history_encoder!r:.60}. Give an object such as "
+                "SessionGRU(), or None."
             )
         if not isinstance(updater, Updater | None):
             raise OptionError(
@@ -55,6 +68,8 @@ class Options:
         self.warm_tail = whole_number("warm_tail", warm_tail, 0)
         self.seed = whole_number("seed", seed, 0, 2**63 - 1)
         self.freshness = as_freshness(freshness)
+        self.history_encoder, self.user_strategy = history_encoder, as_strategy(user_strategy)
+        self.user_columns = None if user_columns is None else dict(user_columns)
 
     def changed(self, changes: dict[str, Any]) -> Options:
         current = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -27,6 +27,7 @@ from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.feeds import Feed
 from indirect_rec.ranking.filters import excluded_keys, read_candidates
 from indirect_rec.ranking.freshness import Freshness
+from indirect_rec.ranking.request import open_places
 from indirect_rec.ranking.results import ManyRecommendations, Recommendations
 from indirect_rec.ranking.similar import similar_items
 from indirect_rec.rewrapping import refit
@@ -36,6 +37,9 @@ from indirect_rec.strategies.contract import Strategy
 from indirect_rec.summary import Summary
 from indirect_rec.training import Training
 from indirect_rec.vectors import Vectors, item_vectors, user_vectors
+from indirect_rec.visitors.fold_in import HistoryEncoder
+from indirect_rec.visitors.interview import representative_items, representative_users
+from indirect_rec.visitors.profiles import with_profiles
 from indirect_rec.visitors.users import batch_of, is_user, many_users, one_user
 
 Clock = Callable[[], float]
@@ -56,6 +60,10 @@ def wrap(
     updater: Updater | None = None,
     warm_tail: int = 0,
     freshness: Freshness | bool | None = None,
+    history_encoder: HistoryEncoder | None = None,
+    users: Any = None,
+    user_columns: Mapping[str, Any] | None = None,
+    user_strategy: Strategy | str = "ridge",
     seed: int = 0,
     clock: Clock = time.time,
 ) -> Recommender:
@@ -66,11 +74,16 @@ def wrap(
     matrix or a table: it makes scores more accurate, and says what each user has seen. `user_ids`
     and `item_ids` are in the model's row order. docs/reference.md describes the other options.
     """
-    options = Options(id_column, columns, strategy, index, updater, warm_tail, seed, freshness)
+    for_users = history_encoder, user_columns, user_strategy
+    options = Options(
+        id_column, columns, strategy, index, updater, warm_tail, seed, freshness, *for_users
+    )
     training = Training.read(model, interactions, user_ids, item_ids, id_column)
     ids = training.ids
     table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
-    return Recommender(Live(fit(training, table, options, clock()), None, False), clock)
+    now = clock()
+    state = with_profiles(fit(training, table, options, now), training, users, now)
+    return Recommender(Live(state, None, False), clock)
 
 
 def load(path: Path, model: Any = None, *, clock: Clock = time.time) -> Recommender:
@@ -227,6 +240,19 @@ class Recommender:
         assert prepared is not None
         return prepared
 
+    def representative_items(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
+        """The known items to ask a new user about. Pass `Answers({...})` as the user afterwards."""
+        state = self.state
+        candidates = read_candidates(state, candidates, "error")
+        places = open_places(state, self._clock(), candidates, excluded_keys(state, None))
+        return representative_items(state, whole_number("n", n, 0), places)
+
+    def representative_users(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
+        """The trained users whose reactions say most about a new item: show it to them first."""
+        state = self.state
+        rows = None if candidates is None else many_users(state, candidates, None, "error").rows
+        return representative_users(state, whole_number("n", n, 0), rows)
+
     # The live catalogue
 
     def has_item(self, id: Id) -> bool:
@@ -236,7 +262,7 @@ class Recommender:
         return place >= 0 and bool(catalogue.is_live(np.array([place]), self._clock())[0])
 
     def has_user(self, id: Id) -> bool:
-        """Whether the user has a row in the base model, or has been met in `observe`."""
+        """Whether the user has a row in the base model, a profile, or events from `observe`."""
         return is_user(self.state, one_id(id, "has_user"))
 
     def add_items(self, items: Any, *, id_column: str | None = None) -> None:
@@ -288,9 +314,11 @@ class Recommender:
         with self._live.lock:
             old, checkout = self.state, self._live.checkout
         training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
+        users = options.pop("users", old.profiles and old.profiles.table)
         state = refit(
             old, training, old.options.changed(options), trained_until, keep_settings, self._clock()
         )
+        state = with_profiles(state, training, users, self._clock())
         return Recommender(Live(state, checkout, False), self._clock)
 
     # Saving and sharing

@@ -109,6 +109,14 @@ class SparseRows:
     def with_data(self, data: Floats) -> SparseRows:
         return SparseRows(self.indptr, self.indices, np.asarray(data, np.float32))
 
+    def scaled(self, factors: Floats) -> SparseRows:
+        """Each row times its own factor."""
+        return self.with_data(self.data * np.repeat(factors, self.lengths))
+
+    def __add__(self, other: SparseRows) -> SparseRows:
+        width = 1 + max(self.indices.max(initial=0), other.indices.max(initial=0))
+        return SparseRows.of(self.to_scipy(width) + other.to_scipy(width))
+
     def transposed(self, width: int) -> SparseRows:
         indptr = np.zeros(width + 2, np.int64)
         indices, data = np.empty_like(self.indices), np.empty_like(self.data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.ids import IdMap
@@ -16,6 +17,9 @@ from indirect_rec.ranking.freshness import AgeTerm
 from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimator
 from indirect_rec.visitors.fold_in import HistoryEncoder
+
+if TYPE_CHECKING:  # Profiles hold a state of their own.
+    from indirect_rec.visitors.profiles import Profiles
 
 
 @part("model_ids")
@@ -44,3 +48,4 @@ class State:
     catalogue: Catalogue
     log: EventLog
     age_term: AgeTerm | None = None
+    profiles: Profiles | None = None

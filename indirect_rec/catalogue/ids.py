@@ -55,7 +55,7 @@ class IdMap:
         if (rows := self._by_number) is not None and ids.dtype != object:
             return rows[np.clip(ids, -1, len(rows) - 1)]
         if len(ids) > 4 * len(self.ids) + 100:
-            codes, distinct = pd.factorize(ids)
+            codes, distinct = pd.factorize(ids, use_na_sentinel=False)
             return np.fromiter(map(self.row, distinct.tolist()), np.int64, len(distinct))[codes]
         return np.fromiter(map(self.row, ids.tolist()), np.int64, len(ids))
 

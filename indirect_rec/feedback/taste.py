@@ -38,6 +38,6 @@ class Taste:
             return np.clip((weights - self.typical) / self.step + 0.5, -1, 1)
         return 2 * weights / (np.abs(weights) + self.typical)
 
-    def repeated(self, earlier: float, later: float) -> float:
-        """Implicit weights add up; a later rating replaces an earlier one."""
-        return later if self.is_rating else earlier + later
+    def weights(self, likes: Floats) -> Floats:
+        """The implicit weights that give these likes."""
+        return self.typical * likes / np.maximum(2 - np.abs(likes), 1e-4)

@@ -15,6 +15,8 @@ class Updater(ABC):
     """A `@part`. `fit` returns the updater that serves, which may be another class."""
 
     name: ClassVar[str]
+    # Whether the prior of a known item, under `warm_tail`, is the base model's and not content's.
+    builds_on_base: ClassVar[bool] = False
 
     def fit(self, known: Known, estimator: Estimator, seed: int) -> Updater:
         return self

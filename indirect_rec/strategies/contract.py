@@ -119,6 +119,11 @@ class Estimator(ABC):
         return Breakdown({"anchor": anchor}, nearest, np.zeros(LIKENESS_DONORS))
 
     @property
+    def gain(self) -> float:
+        """By how much calibration stretches donors' predictions."""
+        return 1.0
+
+    @property
     def settings(self) -> dict[str, Any]:
         """What was chosen in fitting, for `summary()`."""
         return {}
@@ -147,6 +152,11 @@ def borrow(base: Base, weights: SparseRows, *, anchored: bool) -> tuple[Floats, 
     left_over = 1 - np.bincount(weights.owners, weights.data, len(weights))
     anchors = np.outer(left_over * anchored, base.typical_item).astype(np.float32)
     return (anchors + weights @ base.profiles, None) if base.factors else (anchors, weights)
+
+
+def around_anchor(base: Base, own: Floats) -> Floats:
+    """The `vectors` of items that score the anchor, plus `own` times the strategy's user side."""
+    return np.hstack([np.tile(base.typical_item, (len(own), 1)), own])
 
 
 def damp(total: Any) -> Any:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.contract import Strategy
+from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
+from indirect_rec.strategies.ridge import Ridge
+from indirect_rec.strategies.soft_clusters import SoftClusters
 
 STRATEGIES: dict[str, type[Strategy]] = {
-    kind.name: kind for kind in (Auto, Nearest, WeightedAverage)
+    kind.name: kind for kind in (Auto, Nearest, WeightedAverage, Ridge, SoftClusters, DropoutNet)
 }
 
 

@@ -18,6 +18,10 @@ from indirect_rec.sparse import SparseRows
 class HistoryEncoder(ABC):
     """Turns histories into user vectors, laid out as `Base` describes."""
 
+    def fit(self, known: Known, seed: int) -> HistoryEncoder:
+        """Return the encoder that serves. `known.times` is there, if the interactions had any."""
+        return self
+
     @abstractmethod
     def encode(self, known: Known, histories: SparseRows, profiles: Floats) -> Floats:
         """Each history lists rows of `profiles`, oldest first, with their training weights."""
@@ -32,7 +36,7 @@ class FoldInEncoder(HistoryEncoder):
     typical_bias: float
 
     @classmethod
-    def fit(cls, known: Known) -> FoldInEncoder:
+    def of(cls, known: Known) -> FoldInEncoder:
         model = known.base.factors
         assert model is not None
         rows = np.flatnonzero(known.base.trained_users)

@@ -9,14 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Id, Rows
-from indirect_rec.catalogue.ids import id_array, one_id, type_hint
-from indirect_rec.errors import EventError, IdError, UnknownIdError
+from indirect_rec.catalogue.ids import id_array, type_hint
+from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError
 from indirect_rec.feedback.events import read_weights
 from indirect_rec.feedback.log import combine_repeats
 from indirect_rec.lookup import OnUnknown, item_places
 from indirect_rec.sparse import SparseRows, offsets
 from indirect_rec.state import State
 from indirect_rec.visitors.batch import UserBatch
+from indirect_rec.visitors.described import Answers, Profile, is_unnamed, read_user
+from indirect_rec.visitors.interview import vector_from_answers
+
+# A profile weighs as much as this many events of a history.
+PROFILE_WORTH = 1
 
 
 class History(NamedTuple):
@@ -40,7 +45,7 @@ class Users(NamedTuple):
 def one_user(state: State, user: Id | None, history: Any, on_unknown: OnUnknown) -> Users:
     """The user, or no one if the id is unknown and to be skipped."""
     ids = np.empty(1, object)
-    ids[0] = user = None if user is None else one_id(user, "user")
+    ids[0] = user = read_user(user, "user")
     row = state.model_ids.users.row(user)
     if row < 0 and not _is_admitted(state, user, on_unknown):
         return Users(ids[:0], np.zeros(0, int), None)
@@ -53,10 +58,9 @@ def many_users(state: State, users: Any, history: Any, on_unknown: OnUnknown) ->
 
 
 def user_id_array(users: Any) -> NDArray[Any]:
-    """User ids, among which None is an anonymous user."""
-    if isinstance(users, list | tuple) and any(user is None for user in users):
-        listed = (user if user is None else one_id(user, "users") for user in users)
-        return np.fromiter(listed, object, len(users))
+    """User ids, among which None is an anonymous user, and others may be described."""
+    if isinstance(users, list | tuple) and any(map(is_unnamed, set(map(type, users)))):
+        return np.fromiter((read_user(user, "users") for user in users), object, len(users))
     return id_array(users, "users")
 
 
@@ -117,11 +121,20 @@ def read_history(state: State, history: Any, on_unknown: OnUnknown) -> History:
 
 
 def is_user(state: State, user: Id) -> bool:
-    return state.model_ids.users.row(user) >= 0 or state.log.has_user(user)
+    if state.model_ids.users.row(user) >= 0 or state.log.has_user(user):
+        return True
+    return state.profiles is not None and state.profiles.has(user)
 
 
 def _is_admitted(state: State, user: Id | None, on_unknown: OnUnknown) -> bool:
-    if user is None or state.log.has_user(user):
+    if isinstance(user, Answers):
+        state.known.require("An interview", factors=True, interactions=True)
+    elif isinstance(user, Profile) and state.profiles is None:
+        raise OptionError(
+            f"The user is the record {user.record!r:.60}, but no profiles were learned from. Pass "
+            "wrap(..., users=), or give a user id, or Answers({...}) for answers about items."
+        )
+    if user is None or isinstance(user, Answers | Profile) or is_user(state, user):
         return True
     hint = type_hint(user, state.model_ids.users)
     if on_unknown == "error" or hint:
@@ -150,6 +163,8 @@ def batch_of(state: State, users: Users) -> UserBatch:
     if not all_trained:
         rows = np.where(is_trained, rows, -1)
         further = {seat: [] for seat in np.flatnonzero(~is_trained).tolist()} | further
+        answers = _answers(state, users.ids)
+        further |= {seat: [given, *further[seat]] for seat, given in answers.items()}
     if further:
         seats = np.array(list(further))
         merged = _merge(
@@ -163,7 +178,10 @@ def batch_of(state: State, users: Users) -> UserBatch:
         )
         if vectors is not None and not all_trained:
             visitors = np.flatnonzero(~is_trained[seats])
-            vectors[seats[visitors]] = _visitor_vectors(state, merged.in_order.take(visitors))
+            in_order = merged.in_order.take(visitors)
+            vectors[seats[visitors]] = _visitor_vectors(state, in_order)
+            if state.profiles or answers:
+                _add_descriptions(state, users.ids, answers, seats[visitors], in_order, vectors)
     return UserBatch.of(base, rows, vectors, histories, likes, seen)
 
 
@@ -178,6 +196,38 @@ def _further_histories(state: State, users: Users) -> dict[int, list[History]]:
         if history is not None:
             further.setdefault(seat, []).append(history)
     return further
+
+
+def _answers(state: State, ids: NDArray[Any]) -> dict[int, History]:
+    """Each interviewed seat's answers. A no counts as seen and nothing more."""
+    found = {}
+    for seat, user in enumerate(ids.tolist()):
+        if isinstance(user, Answers):
+            keys = state.catalogue.keys(item_places(state, id_array(user.by_item, "Answers")))
+            found[seat] = History(keys, user.weights(state.known.taste))
+    return found
+
+
+def _add_descriptions(
+    state: State,
+    ids: NDArray[Any],
+    answers: dict[int, History],
+    seats: Rows,
+    histories: SparseRows,
+    vectors: Floats,
+) -> None:
+    """Start these seats' vectors from a profile or from answers, which further events displace."""
+    priors = state.profiles.vectors(ids[seats]) if state.profiles else 0 * vectors[seats]
+    worth, further = PROFILE_WORTH * priors.any(axis=1), histories.lengths
+    for place, seat in enumerate(seats.tolist()):
+        if seat in answers:
+            keys, weights = answers[seat]
+            is_known = keys < len(state.known)
+            priors[place] = vector_from_answers(state.known, keys[is_known], weights[is_known])
+            worth[place] = is_known.sum()
+            further[place] -= np.isin(histories.row(place)[0], keys[is_known]).sum()
+    shares = (worth / np.maximum(worth + further, 1))[:, None]
+    vectors[seats] = shares * priors + (1 - shares) * vectors[seats]
 
 
 class _Merged(NamedTuple):

@@ -17,6 +17,16 @@ from indirect_rec.strategies.auto.evidence import DONOR_SIGNALS, ITEM_SIGNALS, E
 # No learned weight is allowed to grow past e to this power, on content unlike any it was tuned on.
 LARGEST_EXPONENT = 8.0
 
+# Close donors weigh most, and less in a crowd of others as close, or if everyone has seen them.
+DONOR_WEIGHT = {
+    "constant": 3.8,
+    "similarity": 1.3,
+    "rank": -0.35,
+    "far_similarity": -2.5,
+    "popularity": -0.25,
+}
+APPEAL = {"predicted_popularity": 0.3}
+
 
 @part("blend")
 @dataclass(eq=False, repr=False)
@@ -30,11 +40,11 @@ class Blend:
     @classmethod
     def default(cls, n_blocks: int, has_regression: bool) -> Blend:
         """The fixed settings, which serve tiny catalogues and are where tuning starts."""
-        donor_weight = np.zeros(len(DONOR_SIGNALS) + 2 * n_blocks)
-        donor_weight[:3] = 2.5, 1.5, -0.5
-        votes = [0.8, 0.2, 0.0] if has_regression else [0.0, 0.5, 0.3]
-        nothing = np.zeros(len(ITEM_SIGNALS))
-        return cls(*map(np.float32, (votes, nothing, nothing, donor_weight, [1.0, 0.5])))
+        donor_weight = [DONOR_WEIGHT.get(name, 0) for name in DONOR_SIGNALS] + [0] * 2 * n_blocks
+        appeal = [APPEAL.get(name, 0) for name in ITEM_SIGNALS]
+        votes = [0.9, 0.1, 0.1] if has_regression else [0.0, 0.6, 0.3]
+        values = votes, [0] * len(ITEM_SIGNALS), appeal, donor_weight, [1.8, 0.4]
+        return cls(*(np.array(each, np.float32) for each in values))
 
     @property
     def flat(self) -> Floats:
@@ -44,8 +54,8 @@ class Blend:
         ends = np.cumsum([len(getattr(self, field.name)) for field in fields(self)])
         return Blend(*np.split(values.astype(np.float32), ends[:-1]))
 
-    def without_history(self) -> Blend:
-        return replace(self, history=0 * self.history)
+    def with_history_strength(self, strength: float) -> Blend:
+        return replace(self, history=np.array([strength, self.history[1]], np.float32))
 
     def trusts(self, evidence: Evidence) -> Floats:
         return np.exp(np.minimum(evidence.item_signals @ self.trust, LARGEST_EXPONENT))

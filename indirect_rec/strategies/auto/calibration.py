@@ -14,10 +14,8 @@ from indirect_rec.strategies.auto.rehearsal import TOP, Rehearsal, top_columns
 from indirect_rec.strategies.auto.stand_in import StandIn
 
 MOST_RIVALS = 20_000
-GAINS = 2.0 ** np.arange(-2, 3.1, 0.5)
-SHARES = np.array(
-    [0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.14, 0.19, 0.25, 0.33, 0.42, 0.55, 0.7]
-)
+GAINS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
+SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
 # Of the settings within this many standard errors of the best, the one with fewest new items wins.
 CAUTION = 0.5
 
@@ -115,12 +113,9 @@ def by_contest(contests: list[Contest]) -> tuple[float, float]:
         results.append([contest.ndcg(*setting) for setting in settings[-1]])
     by_user = np.array(results)
     means = by_user.mean(axis=2)
-    # Neighbouring gains are averaged, so that noise doesn't pick one.
-    padded = np.pad(means, ((1, 1), (0, 0)), "edge")
-    means = (padded[:-2] + 2 * means + padded[2:]) / 4
-    row, best = np.unravel_index(means.argmax(), means.shape)
-    errors = (by_user[row] - by_user[row, best]).std(axis=1) / np.sqrt(by_user.shape[2])
-    column = np.argmax(means[row] >= means[row, best] - CAUTION * errors)
+    best = np.unravel_index(means.argmax(), means.shape)
+    errors = (by_user - by_user[best]).std(axis=2) / np.sqrt(by_user.shape[2])
+    column, row = np.argwhere((means >= means[best] - CAUTION * errors).T)[0]
     return settings[row][column]
 
 

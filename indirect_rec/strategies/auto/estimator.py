@@ -87,6 +87,10 @@ class AutoEstimator(Estimator):
         return Breakdown(parts, evidence.nearest, contributions)
 
     @property
+    def gain(self) -> float:
+        return self.chosen.gain
+
+    @property
     def settings(self) -> dict[str, Any]:
         chosen, blend = self.chosen, self.chosen.blend
         shares = dict(zip(VOTES, blend.votes.tolist(), strict=True))

@@ -13,7 +13,7 @@ from indirect_rec.index.exact import Neighbours
 from indirect_rec.parts import part
 from indirect_rec.sparse import SparseRows
 
-MOST_DONORS, FEWEST_DONORS = 256, 32
+MOST_DONORS, FEWEST_DONORS = 128, 32
 # The blocks of content whose own similarity is a signal; more would only fit noise.
 MOST_BLOCKS = 8
 

@@ -41,7 +41,7 @@ def stand_ins(
     rule = factors.fold_in if factors else None
     if not factors or (is_small and rule and rule.kind == "als" and len(base.centre) <= WIDEST):
         return (_train_als(known, fold, rule, rng),) * 2
-    users = FoldInEncoder.fit(known).encode(known, fold.past.take(fold.users), base.profiles)
+    users = FoldInEncoder.of(known).encode(known, fold.past.take(fold.users), base.profiles)
     alike = StandIn(users, base.profiles)
     return alike, _train_als(known, fold, None, rng) if rival and is_small else alike
 

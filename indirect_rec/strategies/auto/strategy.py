@@ -79,8 +79,10 @@ def _choose(
     blocks = _main_blocks(known)
     blend = Blend.default(len(blocks), bool(known.base.factors))
     if known.histories is None:
-        blend = blend.without_history()
+        blend = blend.with_history_strength(0)
     if not folds:
+        # Uncalibrated, the history term is kept too small to carry new items past known ones.
+        blend = blend.with_history_strength(min(blend.history[0], 0.25))
         return Settings(blend, blocks, 2 * FEWEST_DONORS)
 
     rehearsals, rivals = [], []
