@@ -218,7 +218,7 @@ def _add_descriptions(
 ) -> None:
     """Start these seats' vectors from a profile or from answers, which further events displace."""
     priors = state.profiles.vectors(ids[seats]) if state.profiles else 0 * vectors[seats]
-    worth, further = PROFILE_WORTH * priors.any(axis=1), histories.lengths
+    worth, further = np.where(priors.any(axis=1), PROFILE_WORTH, 0), histories.lengths
     for place, seat in enumerate(seats.tolist()):
         if seat in answers:
             keys, weights = answers[seat]
