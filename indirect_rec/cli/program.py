@@ -20,6 +20,7 @@ from indirect_rec.errors import IndirectRecError, IndirectRecWarning, UnknownIdE
 # The library's remedies name Python arguments; these are the command line's words for them.
 OPTION_NAMES = {
     "exclude_seen=False": "--include-seen",
+    "add_items()": "the add command",
     "interactions=": "wrap --interactions",
     "user_ids=": "--user-ids",
     "item_ids=": "--item-ids",

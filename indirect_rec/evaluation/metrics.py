@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from indirect_rec.arrays import Floats, Mask, Rows, Sparse
 
@@ -100,6 +99,8 @@ def recall_by_group(lists: Rows, truth: Sparse, groups: Rows) -> pd.Series:
 
 def mean_interval(values: Floats | pd.Series) -> Interval:
     """Return the mean of per-user values, with Student's t interval."""
+    from scipy.special import stdtrit  # Serving doesn't need it, so it doesn't wait for it.
+
     mean, n = float(np.mean(values)), len(values)
     margin = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
     return Interval(mean, mean - margin, mean + margin)

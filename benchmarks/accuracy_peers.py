@@ -1,0 +1,110 @@
+"""Other ways to score new items, built on scikit-learn and LightFM and not on this library.
+
+Each peer yields, for every setting in its grid, a function from user rows to new items' scores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from indirect_rec.evaluation.splits import Split
+
+Settings = Iterator[tuple[str, Callable[[np.ndarray], np.ndarray]]]
+
+MOST_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, 10
+
+
+class Peers:
+    """`kinds` says which columns are text, numbers and so on; all weigh the same."""
+
+    def __init__(self, split: Split, als: Any, kinds: dict[str, str]) -> None:
+        self.split, self.als, self.kinds = split, als, kinds
+
+    def recipe(self) -> Settings:
+        """The mean of similarity times prediction over the nearest known items (Markou)."""
+        for k in (1, 5, 20, 80):
+            yield f"k={k}", self._from_vectors(self._nearest(k) @ self.als.item_factors / k)
+
+    def content_knn(self) -> Settings:
+        """An item's summed similarity to those of its neighbours that the user chose."""
+
+        def score(weights: sp.csr_matrix, users: np.ndarray) -> np.ndarray:
+            return (self.split.train[users] @ weights.T).toarray()
+
+        for k in (20, 80, MOST_NEIGHBOURS):
+            for power in (1, 2, 4):
+                yield f"k={k}, power={power}", partial(score, self._nearest(k).power(power))
+
+    def ridge_map(self) -> Settings:
+        """A linear map from content to the base model's item factors (Gantner et al.)."""
+        known, new = self._features_with_ngrams
+        for alpha in (0.3, 1, 3, 10):
+            ridge = Ridge(alpha, tol=1e-3).fit(known, self.als.item_factors)
+            yield f"alpha={alpha}", self._from_vectors(ridge.predict(new))
+
+    def lightfm(self) -> Settings:
+        """A hybrid model that is trained from scratch, and knows items by their features alone."""
+        from lightfm import LightFM
+
+        known, new = self._features(ngrams=False)
+        model, done = LightFM(64, loss="warp", item_alpha=1e-6, random_state=0), 0
+        for epochs in (3, 10, 30):
+            model.fit_partial(self.split.train, item_features=known, epochs=epochs - done)
+            done, (biases, vectors) = epochs, model.get_item_representations(new)
+            yield f"epochs={epochs}", partial(_products, model.user_embeddings, vectors, biases)
+
+    def _from_vectors(self, vectors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(_products, self.als.user_factors, vectors, 0)
+
+    def _nearest(self, k: int) -> sp.csr_matrix:
+        """The cosines of each new item with its `k` nearest known ones."""
+        distances, rows = (array[:, :k] for array in self._neighbours)
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
+        shape = len(rows), self.split.n_known
+        return sp.csr_matrix(((1 - distances).ravel(), rows.flatten(), starts), shape)
+
+    @cached_property
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        known, new = self._features_with_ngrams
+        search = NearestNeighbors(metric="cosine").fit(known)
+        return search.kneighbors(new, min(MOST_NEIGHBOURS, self.split.n_known))
+
+    @cached_property
+    def _features_with_ngrams(self) -> tuple[sp.csr_matrix, sp.csr_matrix]:
+        return self._features(ngrams=True)
+
+    def _features(self, ngrams: bool) -> tuple[sp.csr_matrix, sp.csr_matrix]:
+        """TF-IDF rows of length one for the known items and the new ones, fitted on the known."""
+        n_known, blocks = self.split.n_known, []
+        for name, kind in self.kinds.items():
+            cells = self.split.items[name]
+            if kind == "number":
+                edges = cells[:n_known].quantile(np.linspace(0, 1, NUMBER_BINS + 1)[1:-1])
+                cells = pd.Series(np.digitize(cells, edges)).where(cells.notna())
+            texts = cells.astype(object).fillna("").astype(str)
+            if kind == "text":
+                analyzers: list[dict[str, Any]] = [{"sublinear_tf": True}]
+                if ngrams and texts.str.len().mean() < LONGEST_SHORT_TEXT:
+                    analyzers.append({"analyzer": "char_wb", "ngram_range": (3, 5), "min_df": 2})
+            elif kind in ("category", "tags", "number"):
+                analyzers = [{"token_pattern": r"[^|]+"}]
+            else:
+                continue
+            fitted = [TfidfVectorizer(**settings).fit(texts[:n_known]) for settings in analyzers]
+            blocks.append(normalize(sp.hstack([tfidf.transform(texts) for tfidf in fitted])))
+        features = normalize(sp.hstack(blocks, "csr")).astype(np.float32)
+        return features[:n_known], features[n_known:]
+
+
+def _products(users: np.ndarray, items: np.ndarray, biases: Any, rows: np.ndarray) -> np.ndarray:
+    return users[rows] @ items.T + biases
