@@ -1,0 +1,216 @@
+"""New items for a Spark ALS model, at the scale of the cluster.
+
+The item side is broadcast. User factors and histories stay in their partitions, where each batch
+of users is served by `workers`, with the code that serves them on one machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from indirect_rec.adapters.spark import adapt
+from indirect_rec.errors import (
+    ContentError,
+    EventError,
+    IdError,
+    ModelError,
+    OptionError,
+    StorageError,
+    examples,
+    import_extra,
+)
+from indirect_rec.export import workers
+from indirect_rec.limits import whole_number
+from indirect_rec.recommender import Recommender, wrap
+
+if TYPE_CHECKING:
+    from pyspark.ml.recommendation import ALSModel
+    from pyspark.sql import DataFrame
+
+JAVA_CLASS = "org.apache.spark.ml.recommendation.ALSModel"
+FACTORS = "id int, features array<float>"
+
+
+def wrap_als(
+    model: ALSModel,
+    items: Any,
+    *,
+    interactions: DataFrame | None = None,
+    als: Any = None,
+    sample_users: int = 20_000,
+    **options: Any,
+) -> Recommender:
+    """`wrap` for a model with too many users for the driver: it tunes on a sample of them.
+
+    `als` is the estimator that trained the model, whose settings the model doesn't keep. `items`
+    may be a DataFrame, and is collected. The other options are `wrap`'s.
+    """
+    sql, size = _functions(), whole_number("sample_users", sample_users)
+    _check_is_als(model)
+    sample = model.userFactors.orderBy(sql.xxhash64("id")).limit(size).select("id")
+    users = sample.toArrow()["id"].to_pylist()
+    settings = {}
+    if als is not None:
+        settings = {
+            "implicit_prefs": als.getImplicitPrefs(),
+            "reg_param": als.getRegParam(),
+            "alpha": als.getAlpha(),
+        }
+    events = None
+    if interactions is not None:
+        trained = model.itemFactors.select(sql.col("id").alias("item_id"))
+        events = _events(model, interactions).where(sql.col("user_id").isin(users))
+        events = events.join(trained, "item_id", "semi").toArrow()
+    table = items.toArrow() if hasattr(items, "toArrow") else items
+    return wrap(adapt(model, users=users, **settings), table, interactions=events, **options)
+
+
+def item_vectors(rec: Recommender, items: DataFrame) -> DataFrame:
+    """Return the id and `features` of each unexpired item, as `add_items` would estimate them."""
+    id_column = rec.state.options.id_column
+    if id_column not in items.columns:
+        raise ContentError(
+            f"The items have the columns {examples(items.columns, 10)}. Name the ids {id_column}."
+        )
+    rec.item_vectors([])  # A model without factors is refused here, not on the workers.
+    schema = f"`{id_column}` {items.schema[id_column].dataType.simpleString()}, "
+    return _on_workers(rec, items, workers.item_vectors, schema + "features array<float>")
+
+
+def recommend(
+    rec: Recommender,
+    model: ALSModel,
+    users: DataFrame | None = None,
+    n: int = 10,
+    *,
+    interactions: DataFrame | None = None,
+    **options: Any,
+) -> DataFrame:
+    """Return `recommend_many(...).to_frame()` for these users, or for all the model's.
+
+    `users` and `interactions` have the model's column names. The other options are
+    `recommend_many`'s, and hold for every user.
+    """
+    sql = _functions()
+    _check_is_wrapped(rec, model)
+    if interactions is None and options.get("exclude_seen", True):
+        raise OptionError(
+            "Nothing says which items users have already seen. Pass the training DataFrame as "
+            "interactions=, or accept repeats with exclude_seen=False."
+        )
+    rec.recommend_many([], n, **options)  # Bad options are refused here, not on the workers.
+
+    frame = model.userFactors.withColumnRenamed("id", "user_id")
+    if users is not None:
+        asked = _renamed(users, "users", {"user_id": model.getUserCol()})
+        frame = asked.distinct().join(frame, "user_id", "left")
+    if interactions is not None:
+        events = _events(model, interactions)
+        histories = events.groupBy("user_id").agg(sql.collect_list(sql.struct("*")).alias("events"))
+        frame = frame.join(histories, "user_id", "left")
+    item_type = "bigint" if workers.has_integer_ids(rec) else "string"
+    schema = (
+        f"user_id bigint, rank int, item_id {item_type}, score float, source string, reason string"
+    )
+    return _on_workers(rec, frame, partial(workers.recommend, n=n, **options), schema)
+
+
+def save_als(
+    rec: Recommender, model: ALSModel, path: str, *, new_items: DataFrame | None = None
+) -> None:
+    """Write an ALS model of the live catalogue and `new_items`, for `ALSModel.load` to open.
+
+    Its factors are `user_vectors` and `item_vectors`, so its rank may exceed the original's.
+    """
+    _check_is_wrapped(rec, model)
+    from pyspark.errors import AnalysisException
+    from pyspark.ml.util import DefaultParamsWriter
+
+    spark, path = model.itemFactors.sparkSession, str(path)
+    ids, vectors = rec.item_vectors()
+    _check_fit_als(ids)
+    items = spark.createDataFrame(workers.vector_table("id", ids, vectors), FACTORS)
+    if new_items is not None:
+        added = item_vectors(rec, new_items).toDF("id", "features")
+        added_ids = new_items.select(rec.state.options.id_column).toDF("id")
+        _check_new_ids(added_ids)
+        added = added.withColumn("id", added["id"].cast("int"))
+        items = items.join(added_ids, "id", "anti").union(added)
+    users = model.userFactors.withColumnRenamed("id", "user_id")
+    try:
+        items.write.parquet(f"{path}/itemFactors")
+    except AnalysisException as error:
+        if error.getCondition() != "PATH_ALREADY_EXISTS":
+            raise
+        raise StorageError(f"{path!r} already holds a model. Choose a new path.") from None
+    _on_workers(rec, users, workers.user_vectors, FACTORS).write.parquet(f"{path}/userFactors")
+    # Last, so that a copy which was cut short doesn't load.
+    metadata = {"class": JAVA_CLASS, "rank": vectors.shape[1]}
+    DefaultParamsWriter.saveMetadata(model, path, spark, metadata)
+
+
+def _functions() -> Any:
+    return import_extra("pyspark.sql.functions", "spark")
+
+
+def _on_workers(
+    rec: Recommender, frame: DataFrame, job: Callable[..., Any], schema: str
+) -> DataFrame:
+    snapshot = frame.sparkSession.sparkContext.broadcast(workers.Snapshot.of(rec))
+    columns = frame.sparkSession.createDataFrame([], schema).toArrow().schema
+
+    def run(batches: Iterator[Any]) -> Iterator[Any]:
+        for batch in batches:
+            yield from job(snapshot.value, batch).cast(columns).to_batches()
+
+    return frame.mapInArrow(run, schema)
+
+
+def _events(model: ALSModel, interactions: DataFrame) -> DataFrame:
+    columns = {"user_id": model.getUserCol(), "item_id": model.getItemCol()}
+    for name, given in (("weight", "rating"), ("weight", "weight"), ("timestamp", "timestamp")):
+        if given in interactions.columns:
+            columns[name] = given
+    return _renamed(interactions, "interactions", columns)
+
+
+def _renamed(frame: DataFrame, name: str, columns: dict[str, str]) -> DataFrame:
+    if missing := [column for column in columns.values() if column not in frame.columns]:
+        raise EventError(
+            f"The {name} lack {examples(missing)}, and have {examples(frame.columns, 10)}. "
+            "Use the column names that the model was trained with."
+        )
+    return frame.select(*(frame[column].alias(new) for new, column in columns.items()))
+
+
+def _check_is_als(model: Any) -> None:
+    if not hasattr(model, "itemFactors"):
+        raise ModelError(f"The model is {model!r:.60}. Pass a fitted ALSModel, or ALSModel.load().")
+
+
+def _check_is_wrapped(rec: Recommender, model: ALSModel) -> None:
+    _check_is_als(model)
+    item, features = model.itemFactors.take(1)[0]
+    factors, row = rec.state.known.base.factors, rec.state.model_ids.items.row(item)
+    if factors is None or row < 0 or not np.array_equal(factors.items[row], features):
+        raise ModelError(
+            f"The recommender wraps another model: they differ on item {item}. "
+            "After a retrain, wrap the new model first."
+        )
+
+
+def _check_fit_als(ids: list[Any]) -> None:
+    if unfit := [id_ for id_ in ids if type(id_) is not int or not -(2**31) <= id_ < 2**31]:
+        raise IdError(f"ALS ids are 32-bit integers, unlike {examples(unfit)}. Number the items.")
+
+
+def _check_new_ids(ids: DataFrame) -> None:
+    extremes = ids.selectExpr("min(id)", "max(id)").collect()[0]
+    _check_fit_als([id_ for id_ in extremes if id_ is not None])
+    if repeated := ids.groupBy("id").count().where("count > 1").take(4):
+        listed = examples(id_ for id_, _ in repeated)
+        raise IdError(f"Duplicate ids in new_items: {listed}. Keep one entry for each id.")
