@@ -25,9 +25,8 @@ def as_seconds(values: Any, name: str, error: type[IndirectRecError]) -> NDArray
         seconds = np.array(pd.Series(values).to_numpy(np.float64, na_value=np.nan))
     else:
         seconds = np.array([_seconds(value, name, error) for value in values], np.float64)
-    if kind in "iuf" or not any(isinstance(value, date | str) for value in values):
-        for _ in range(3):
-            seconds[seconds > 3 * _LATEST_SECONDS] /= 1000
+    for _ in range(3):
+        seconds[seconds > 3 * _LATEST_SECONDS] /= 1000
     return seconds
 
 

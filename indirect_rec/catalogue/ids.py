@@ -77,6 +77,11 @@ def one_id(value: Any, name: str) -> Id:
         if abs(value) > 2**53:
             raise IdError(f"{value!r} in {name} has lost digits as a float. Read ids as integers.")
         return int(value)  # A column of integers turns to floats when a join leaves a gap in it.
+    # A subclass, such as an enum or a database driver's UUID, couldn't be saved.
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, UUID) and type(value) is not UUID:
+        return UUID(int=value.int)
     return int(value) if isinstance(value, int) else value
 
 
