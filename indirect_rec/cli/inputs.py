@@ -59,6 +59,8 @@ class Reader:
         """Return `item_id` and the content. A column in `kinds` takes its spelling from there."""
         with _naming(path):
             table, ids = self._with_ids(path, "item_id", self.item_column)
+            if name_key(ids.iloc[-1]) in ("total", "totals", "grandtotal"):
+                raise FileError(f"row {ids.index[-1]} holds totals, not an item. Delete it.")
             spellings = {name_key(name): name for name in [*kinds, "expires_at"]}
             items = {"item_id": ids}
             for found in table.columns.drop(ids.name):
@@ -114,7 +116,7 @@ class Reader:
         if not is_text or kind not in (None, "number", "date"):
             return cells.infer_objects()
         filled = without_blanks(cells)
-        if kind is None and filled.str.fullmatch(r"0\d+").any():  # codes, such as 007
+        if kind is None and filled.str.fullmatch(r"0\d+|\d{16,}").any():  # codes, such as 007
             return cells
         least = 0 if kind else len(filled) // 2 + 1
         values = as_numbers(filled, self.decimal)

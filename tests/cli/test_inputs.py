@@ -135,6 +135,11 @@ def test_a_broken_file_is_named_with_its_row(tmp_path, name, content, message):
         Reader().interactions(written(tmp_path, content, name))
 
 
+def test_a_row_of_totals_does_not_become_an_item(tmp_path):
+    with pytest.raises(FileError, match="row 5 holds totals"):
+        Reader().items(written(tmp_path, CLEAN + "Total,,1236.75,\n"), {})
+
+
 def test_interactions_are_found_under_their_usual_names(tmp_path):
     path = written(tmp_path, "note;userId;movieId;Rating;Time\nx;1;007;4,5;964982703\n")
     expected = {"user_id": ["1"], "item_id": ["007"], "weight": [4.5], "timestamp": [964982703]}
