@@ -32,7 +32,7 @@ class Donor(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`parts` add up to `score`. `donors` are the nearest known items, largest contribution first."""
+    """`parts` add up to `score`. `donors` are the nearest known items, by falling contribution."""
 
     score: float
     source: str
@@ -79,7 +79,9 @@ def _without_age(state: State, user: UserBatch, item: Item, served: Served) -> E
 
     prior = from_content(state, item.features) if source == EVENTS else served
     prior_score = float(scores(state, user, prior)[0, 0])
-    parts, donors, notes = {"anchor": prior_score}, [], []
+    parts = {"anchor": prior_score}
+    donors: list[Donor] = []
+    notes: list[str] = []
     if prior.sources[0] != FALLBACK:
         parts, donors, notes = _from_content(state, user, item, prior, prior_score)
     if source == EVENTS:
@@ -102,7 +104,7 @@ def _from_content(
             contributions += parts["history"] * pulls[rows] / pulls.sum()
 
     rest = score - sum(parts.values())
-    is_rounding = abs(rest) <= 1e-4 * sum(map(abs, parts.values()))
+    is_rounding = abs(rest) <= 1e-4 * (sum(map(abs, parts.values())) + user.spread[0])
     name = max(parts, key=lambda name: abs(parts[name])) if is_rounding else "content"
     parts[name] = parts.get(name, 0) + rest
 

@@ -69,7 +69,7 @@ def fit(
     )
     known = replace(known, encoder=encoder, records=records)
     checks = {"index_recall": recall, "content_signal": content_signal(known, options.seed)}
-    estimator = options.strategy.fit(known, options.seed, kept and kept.estimator)
+    estimator = options.strategy.fit(known, options.seed, kept.estimator if kept else None)
     updater = options.updater.fit(known, estimator, options.seed)
     history_encoder: HistoryEncoder | None = FoldInEncoder.of(known) if base.factors else None
     if options.history_encoder:

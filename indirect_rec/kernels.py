@@ -35,7 +35,7 @@ OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Sums may be reordered, so that they vectorise; infinities keep their meaning.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
@@ -53,7 +53,9 @@ def kernel(function: F) -> F:
     def compiled() -> Callable[..., Any]:
         hints = get_type_hints(function, include_extras=True)
         del hints["return"]
-        signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+        signature: Any = tuple(
+            _SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values()
+        )
         try:
             return numba.njit(signature, cache=True, **_OPTIONS)(function)
         except (RuntimeError, OSError):  # Nowhere to write the cache, as in a read-only container.

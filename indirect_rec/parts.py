@@ -23,7 +23,7 @@ def part(name: str, version: int = 1) -> Callable[[type[T]], type[T]]:
 
     def register(cls: type[T]) -> type[T]:
         PARTS[name] = (cls, version)
-        cls.__getstate__ = _fields_only  # type: ignore[method-assign, assignment]
+        cls.__getstate__ = _fields_only  # type: ignore[method-assign]
         return cls
 
     return register

@@ -192,7 +192,7 @@ class Recommender:
         explore: Any = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
-        """`recommend` for each user. `history` and `exclude` may be dicts by user, or one list each."""
+        """`recommend` for each user. `history` and `exclude` may be dicts by user, or lists of lists."""
         state = self.state
         feed = Feed.of(
             state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown

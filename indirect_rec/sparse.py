@@ -31,7 +31,7 @@ _NO_VALUES = np.zeros(0, np.float32)
 @part("sparse_rows")
 @dataclass(eq=False, repr=False)
 class SparseRows:
-    """The three arrays of a CSR matrix. SciPy's own class takes longer to build than we to score."""
+    """The three arrays of a CSR matrix, without the checks that make SciPy's slow to build."""
 
     indptr: Rows  # int64
     indices: Rows  # int32
@@ -175,7 +175,7 @@ def offsets(lengths: Rows) -> Rows:
 @helper
 def posting_span(keys: Any, starts: Any, column: int) -> tuple[Any, Any]:
     """Where a column's postings start and stop, unsigned so that loops skip the sign check."""
-    place = np.int64(column)
+    place: Any = np.int64(column)
     if len(keys):
         place, above = 0, len(keys)
         while place < above:

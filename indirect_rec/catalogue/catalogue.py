@@ -127,7 +127,7 @@ class Catalogue:
         runs = [*(segment.entries for segment in self.segments), entries]
         status = [*marked.status, removed.astype(np.uint8)]
         # Sizes count live entries, so that a segment is swept once most of it has gone.
-        sizes = [len(marks) - np.count_nonzero(marks) for marks in status[1:-1]]
+        sizes = [len(marks) - int(np.count_nonzero(marks)) for marks in status[1:-1]]
         first = 1 + first_to_merge([*sizes, len(entries)])
         merged, marks = Entries.stack(runs[first:]), np.concatenate(status[first:])
 

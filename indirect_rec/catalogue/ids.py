@@ -101,7 +101,7 @@ def id_array(values: Any, name: str) -> NDArray[Any]:
     if not kinds <= {int, str}:
         ids = [one_id(value, name) for value in ids]
         kinds = set(map(type, ids))
-    if kinds <= {int} and -(2**63) <= min(ids, default=0) and max(ids, default=0) < 2**63:
+    if kinds <= {int} and max(map(abs, ids), default=0) < 2**63:
         return np.array(ids, np.int64)
     return np.fromiter(ids, object, len(ids))
 

@@ -93,6 +93,8 @@ def _open(model: str, file: str) -> tuple[Any, Any]:
             f"Can't open the embedding model {model!r}: {str(error).splitlines()[0]} Give a "
             f"Hugging Face name, or a folder with tokenizer.json and {file}."
         ) from error
-    tokenizer.enable_truncation(MOST_TOKENS)
-    tokenizer.enable_padding()
-    return tokenizer, session
+    tokenizer.truncation, tokenizer.padding = (
+        tokenizers.Truncation(MOST_TOKENS),
+        tokenizers.Padding(),
+    )
+    return tokenizer.compile(), session

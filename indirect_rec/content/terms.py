@@ -190,7 +190,7 @@ def _weigh(
     for row in range(1, len(indptr)):
         first = count
         for hashed in hashes[start : indptr[row]]:
-            column = len(vocabulary) + np.int64(hashed % np.uint64(UNSEEN_COLUMNS))
+            column: Any = len(vocabulary) + np.int64(hashed % np.uint64(UNSEEN_COLUMNS))
             bucket = np.int64(hashed >> np.uint64(shift))
             for term in range(directory[bucket], directory[bucket + 1]):
                 if vocabulary[term] == hashed:

@@ -56,7 +56,8 @@ class WarmUp(Updater):
         folded, solved = _fold_in(known, audiences, events)
         kept, left = (1 - displaced) * (1 - folded), 1 - folded
 
-        votes = chosen.scaled(left * self.gain * (VOTE * joined + (1 - VOTE) * displaced))
+        strength = (1 - displaced) * self.gain * VOTE * joined + displaced * max(self.gain, 1)
+        votes = chosen.scaled(left * strength)
         vectors, borrowed = borrow(base, votes, anchored=True)
         vectors += kept[:, None] * (prior.vectors[:, : vectors.shape[1]] - base.typical_item)
         vectors += folded[:, None] * (solved - base.typical_item)
@@ -74,7 +75,7 @@ class WarmUp(Updater):
             prior.borrowed if borrowed is None else prior.borrowed.scaled(kept) + borrowed,
             history,
             likeness,
-            np.float32(1 - (1 - prior.confidence) * DISPLACES_AT / (DISPLACES_AT + 2 * events)),
+            (1 - (1 - prior.confidence) / (1 + 2 * events / DISPLACES_AT)).astype(np.float32),
         )
 
 
@@ -98,7 +99,8 @@ def _also_chosen(known: Known, item: Features, users: Rows, likes: Floats) -> Sp
     strongest = np.argsort(-np.abs(support), kind="stable")[:MOST_CANDIDATES]
     donors, support = donors[strongest], support[strongest]
     cosines = item.block_products(known.features, donors[None])[0].sum(axis=1)
-    weights = support * np.sqrt(np.abs(support)) * (cosines.clip(0) + CONTENT_FLOOR) ** 2
+    floor = CONTENT_FLOOR + (len(users) / DISPLACES_AT) ** 2  # Many users outvote the content.
+    weights = support * np.sqrt(np.abs(support)) * (cosines.clip(0) + floor) ** 2
     best = np.argsort(-np.abs(weights), kind="stable")[:DONORS]
     total = max(np.abs(weights[best]).sum(), 1e-30)
     return SparseRows.from_padded(donors[None, best], weights[None, best] / total)

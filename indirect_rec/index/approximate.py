@@ -195,7 +195,7 @@ def _shortlist(
             longest = max(2 * read_up_to, 256)
             for entry in range(indptr[query], indptr[query + 1]):
                 start, stop = posting_span(keys, starts, indices[entry])
-                length = np.int64(stop - start)
+                length: Any = np.int64(stop - start)
                 if read_up_to < length <= longest:
                     for posting in range(start, start + np.uint64(min(length, left))):
                         item = np.uint32(items[posting])

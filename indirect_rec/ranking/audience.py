@@ -28,7 +28,7 @@ def audience(
     on_unknown: OnUnknown,
     now: float,
 ) -> Recommendations:
-    """Rank users by score. Those of whom nothing is known have no score to rank, and are left out."""
+    """Rank users by score. Those of whom nothing is known are left out."""
     users = _everyone(state)
     if candidates is not None:
         users = many_users(state, pd.unique(id_array(candidates, "candidates")), None, on_unknown)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -75,8 +75,10 @@ class Estimates:
         width = max(piece.vectors.shape[1] for piece in pieces)
         return cls(
             np.concatenate([widened(piece.vectors, width) for piece in pieces]),
-            *(SparseRows.stack([getattr(p, f.name) for p in pieces]) for f in fields(cls)[1:4]),
-            np.concatenate([piece.confidence for piece in pieces]),  # type: ignore[call-arg]
+            SparseRows.stack([piece.borrowed for piece in pieces]),
+            SparseRows.stack([piece.history for piece in pieces]),
+            SparseRows.stack([piece.likeness for piece in pieces]),
+            np.concatenate([piece.confidence for piece in pieces]),
         )
 
 

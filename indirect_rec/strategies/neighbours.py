@@ -49,7 +49,7 @@ class WeightedAverage(Strategy, Estimator):
 
     def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
         nearest, weights = self._weigh(known, features)
-        donors = nearest.first(np.count_nonzero(weights))
+        donors = nearest.first(int(np.count_nonzero(weights)))
         contributions = weights[weights > 0] * user.predictions(known.base, donors.rows[0])[0]
         return Breakdown({"donors": float(contributions.sum())}, donors, contributions)
 

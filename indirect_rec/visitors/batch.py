@@ -42,7 +42,15 @@ class UserBatch:
     ) -> UserBatch:
         """Give `vectors` for a factor model, with zeros for a user of whom nothing is known."""
         if vectors is not None:
-            return cls(rows, vectors, base.spread(vectors), histories, likes, seen, ~vectors.any(1))
+            return cls(
+                rows,
+                vectors,
+                base.spread(vectors),
+                histories,
+                likes,
+                seen,
+                np.asarray(~vectors.any(1)),
+            )
         is_fallback = rows < 0
         is_fallback[likes.owners[likes.data > 0]] = False
         batch = cls(rows, rows, rows, histories, likes, seen, is_fallback)

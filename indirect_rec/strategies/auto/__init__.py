@@ -1,4 +1,4 @@
-"""The default strategy, which tunes itself by hiding known items. docs/how-it-works.md has the maths."""
+"""The default strategy, which tunes itself by hiding known items."""
 
 from indirect_rec.strategies.auto.strategy import Auto
 

@@ -7,28 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.kernels import Matrix, OutVector, kernel
 from indirect_rec.known import Known
 from indirect_rec.parallel import in_chunks
-from indirect_rec.strategies.auto.rehearsal import TOP, Rehearsal, top_columns
+from indirect_rec.strategies.auto.rehearsal import DISCOUNTS, TOP, Rehearsal, top_columns
 from indirect_rec.strategies.auto.stand_in import StandIn
 
-MOST_RIVALS = 20_000
+MOST_RIVALS = 10_000
 GAINS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
-# Of the settings within this many standard errors of the best, the one with fewest new items wins.
-CAUTION = 0.5
+CAUTION = 0.5  # in standard errors
+# However much one fold gains from new items, the other may not lose more than this.
+MOST_LOSS = 0.1
 
 
 class Contest(NamedTuple):
-    """Each judged user's best known and hidden items, best first, and whether they were hits."""
+    """Each judged user's best known and hidden items, best first, and what each would gain."""
 
     known_scores: Floats
-    known_hits: Floats
+    known_gains: Floats
     new_scores: Floats
-    new_hits: Floats
-    new_presence: Floats
-    weights: Floats
+    new_gains: Floats
+    new_widths: Floats  # the share of a slot that each takes
 
     @classmethod
     def hold(cls, known: Known, rehearsal: Rehearsal, rival: StandIn, scores: Floats) -> Contest:
@@ -44,7 +43,7 @@ class Contest(NamedTuple):
                 fold.held_back,
             )
         )
-        held.data = np.float32(known.taste.likes(held.data) > 0)
+        held.data = (known.taste.likes(held.data) > 0).astype(np.float32)
         rival_items = rival.items[items]
 
         def known_lists(chunk: slice) -> tuple[Floats, Floats]:
@@ -58,72 +57,62 @@ class Contest(NamedTuple):
         known_scores, known_hits = map(np.vstack, zip(*pieces, strict=True))
 
         # Only a share of the known items' events was held back, so hidden items' hits are thinned
-        # alike: the rest would have been seen already, and would take no slot.
-        rate, best = fold.held_back_rate, top_columns(scores, 2 * TOP)
-        is_hit = np.take_along_axis(rehearsal.wanted, best, 1)
-        n_hits = np.asarray(held.sum(axis=1)).ravel() + rate * rehearsal.wanted.sum(axis=1)
-        ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[
-            np.clip(np.rint(n_hits), 1, TOP).astype(int) - 1
-        ]
-        new_scores = np.take_along_axis(scores, best, 1)
-        return cls(
-            known_scores,
-            known_hits,
-            new_scores,
-            rate * is_hit,
-            1 - (1 - rate) * is_hit,
-            fold.user_weights / ideal,
-        )
+        # alike. The rest would have been seen already, and would take no slot.
+        hits, best = fold.held_back_rate * rehearsal.wanted, top_columns(scores, TOP)
+        n_hits = np.rint(np.asarray(held.sum(axis=1)).ravel() + hits.sum(axis=1)).clip(1, TOP)
+        worth = (fold.user_weights / DISCOUNTS.cumsum()[n_hits.astype(int) - 1])[:, None]
+        new_scores, new_hits = (np.take_along_axis(matrix, best, 1) for matrix in (scores, hits))
+        widths = np.where(new_hits > 0, new_hits, 1)
+        return cls(known_scores, worth * known_hits, new_scores, worth * new_hits, widths)
 
-    def ndcg(self, gain: float, offset: float) -> Floats:
-        dcg = np.zeros(len(self.weights), np.float32)
-        _mixed_dcg(
-            self.known_scores,
-            self.known_hits,
-            self.new_scores,
-            self.new_hits,
-            self.new_presence,
-            gain,
-            offset,
-            dcg,
-        )
-        return dcg * self.weights
+    def offsets_needed(self, gain: float) -> Floats:
+        """A user's r-th new item makes the list when it beats the r-th known item from the end."""
+        return (self.known_scores[:, ::-1] - gain * self.new_scores).ravel()
+
+    def ndcg(self, gain: float, offsets: Floats) -> Floats:
+        """Offsets by users: the NDCG of the list that mixes both kinds."""
+        new_scores, known_scores = gain * self.new_scores, self.known_scores.clip(-1e6)
+        # Only hits count, and each is pushed down by the items of the other kind that beat it.
+        users, ranks = np.nonzero(self.known_gains)
+        ahead = new_scores[users] - known_scores[users, ranks, None] > -offsets[:, None, None]
+        slots = ranks + np.vecdot(ahead, self.new_widths[users])
+        ndcg = self._by_user(users, self.known_gains[users, ranks], slots)
+
+        users, ranks = np.nonzero(self.new_gains)
+        ahead = known_scores[users] - new_scores[users, ranks, None] > offsets[:, None, None]
+        slots = (self.new_widths.cumsum(axis=1) - self.new_widths)[users, ranks] + ahead.sum(axis=2)
+        return ndcg + self._by_user(users, self.new_gains[users, ranks], slots)
+
+    def _by_user(self, users: Rows, gains: Floats, slots: Floats) -> Floats:
+        discounted = gains * (TOP - slots).clip(0, 1) / np.log2(slots + 2)
+        return np.array([np.bincount(users, row, len(self.new_scores)) for row in discounted])
 
 
 def by_contest(contests: list[Contest]) -> tuple[float, float]:
-    """The gain and offset under which lists of known and hidden items together do best."""
-    widths = [
-        min(column.shape[-1] for column in columns) for columns in zip(*contests, strict=True)
-    ]
-    columns = zip(zip(*contests, strict=True), widths, strict=True)
-    contest = Contest(
-        *(np.concatenate([c if c.ndim == 1 else c[:, :w] for c in cs]) for cs, w in columns)
-    )
-    depth = min(contest.known_scores.shape[1], contest.new_scores.shape[1])
-    settings, results = [], []
-    for gain in GAINS:
-        # A user's r-th new item makes the list when it beats the r-th known item from the end.
-        needed = contest.known_scores[:, ::-1][:, :depth] - gain * contest.new_scores[:, :depth]
-        offsets = (
-            np.quantile(needed[np.isfinite(needed)], SHARES)
-            if np.isfinite(needed).any()
-            else 0 * SHARES
-        )
-        settings.append([(float(gain), float(offset)) for offset in offsets])
-        results.append([contest.ndcg(*setting) for setting in settings[-1]])
-    by_user = np.array(results)
-    means = by_user.mean(axis=2)
-    best = np.unravel_index(means.argmax(), means.shape)
-    errors = (by_user - by_user[best]).std(axis=2) / np.sqrt(by_user.shape[2])
-    column, row = np.argwhere((means >= means[best] - CAUTION * errors).T)[0]
-    return settings[row][column]
+    """The gain and offset under which mixed lists do best, by their geometric mean over folds."""
+    needed = [np.concatenate([c.offsets_needed(gain) for c in contests]) for gain in GAINS]
+    offsets = np.array([np.quantile(each.clip(-1e3), SHARES) for each in needed], np.float32)
+    # For each fold: gains by offsets by users.
+    results = [np.array(list(map(c.ndcg, GAINS, offsets))) + 1e-9 for c in contests]
+    means = np.array([result.mean(axis=2) for result in results])
+    is_safe = (means >= (1 - MOST_LOSS) * means[..., :1]).all(axis=0)
+    merit = np.where(is_safe, np.log(means).sum(axis=0), -np.inf)
+
+    # Noise would decide among the settings about as good as the best, so take their middle.
+    best = np.unravel_index(merit.argmax(), merit.shape)
+    variances = [(r - r[best]).var(axis=2) / r.shape[2] / r[best].mean() ** 2 for r in results]
+    as_good = np.argwhere((merit >= merit[best] - CAUTION * np.sqrt(np.sum(variances, axis=0))).T)
+    column = as_good[(len(as_good) - 1) // 2, 0]
+    rows = as_good[as_good[:, 0] == column, 1]
+    row = rows[(len(rows) - 1) // 2]
+    return GAINS[row], float(offsets[row, column])
 
 
 def by_agreement(rehearsals: list[Rehearsal], scores: list[Floats]) -> tuple[float, float]:
     """Without interactions: score an item as the base model is expected to, once it knows it."""
     ours, theirs = [], []
     for rehearsal, matrix in zip(rehearsals, scores, strict=True):
-        best: Rows = top_columns(matrix, TOP)
+        best = top_columns(matrix, TOP)
         base_scores = rehearsal.users @ rehearsal.profiles[rehearsal.fold.hidden].T
         ours.append(np.take_along_axis(matrix, best, 1).ravel())
         theirs.append(np.take_along_axis(base_scores, best, 1).ravel())
@@ -133,33 +122,6 @@ def by_agreement(rehearsals: list[Rehearsal], scores: list[Floats]) -> tuple[flo
 
 
 def _in_spreads(scores: Floats) -> Floats:
-    sample = scores[:, :4096]
-    scores -= sample.mean(axis=1, keepdims=True)
-    scores /= np.maximum(sample.std(axis=1, keepdims=True), 1e-20)
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= np.sqrt(np.vecdot(scores, scores) / scores.shape[1] + 1e-30)[:, None]
     return scores
-
-
-@kernel
-def _mixed_dcg(
-    known_scores: Matrix,
-    known_hits: Matrix,
-    new_scores: Matrix,
-    new_hits: Matrix,
-    new_presence: Matrix,
-    gain: float,
-    offset: float,
-    dcg: OutVector,
-) -> None:
-    for user in range(len(dcg)):
-        known, new, slot = 0, 0, 0.0
-        while slot < TOP and known < known_scores.shape[1]:
-            if (
-                new < new_scores.shape[1]
-                and gain * new_scores[user, new] + offset > known_scores[user, known]
-            ):
-                hit, width, new = new_hits[user, new], new_presence[user, new], new + 1
-            else:
-                hit, width, known = known_hits[user, known], np.float32(1), known + 1
-            if hit:
-                dcg[user] += hit * min(TOP - slot, 1) / np.log2(slot + 2)
-            slot += width

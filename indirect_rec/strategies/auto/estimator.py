@@ -30,6 +30,7 @@ class Settings:
     gain: float = 1.0
     offset: float = 0.0
     validated_gain: float | None = None
+    signal_range: Floats | None = None  # what tuning met; the blend is not trusted beyond it
 
 
 @part("auto_estimator")
@@ -114,4 +115,6 @@ class AutoEstimator(Estimator):
         evidence = Evidence.gather(
             features, known.features, self.chosen.blocks, self.facts, donors, predicted
         )
+        if self.chosen.signal_range is not None:
+            evidence.item_signals = evidence.item_signals.clip(*self.chosen.signal_range)
         return evidence, similarity

@@ -10,13 +10,13 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.known import Known
 from indirect_rec.sparse import SparseRows
 
-N_FOLDS = 2
 HIDDEN_SHARE, NEWEST_SHARE = 0.2, 0.15
 FEWEST_HIDDEN, MOST_HIDDEN = 20, 1500
 FEWEST_USERS, MOST_USERS = 30, 1500
 # Of the judged users' other events, this share is held back to see how well known items do.
 HELD_BACK = 0.15
-LEAST_PAST = 0.1
+# A split by time leaves at least this share of the events to learn from.
+LEAST_PAST = 0.3
 
 
 @dataclass(eq=False, repr=False)
@@ -32,53 +32,46 @@ class Fold:
 
 
 def make_folds(known: Known, rng: np.random.Generator) -> list[Fold]:
-    """The newest items if there are timestamps, else random ones; none if data are too few."""
-    return (known.times is not None and _by_time(known, rng)) or _at_random(known, rng)
+    """Two folds, or none if the data are too few. With timestamps, the first hides the newest items.
 
-
-def _at_random(known: Known, rng: np.random.Generator) -> list[Fold]:
+    The other stays random even then: one stretch of time is too little to trust alone.
+    """
     size = min(int(HIDDEN_SHARE * len(known.donors)), MOST_HIDDEN)
-    folds = []
-    for hidden in rng.permutation(known.donors)[: N_FOLDS * size].reshape(N_FOLDS, size):
-        is_absent = np.zeros(len(known), bool)
-        is_absent[hidden] = True
-        folds.append(_fold(known, hidden, is_absent, None, rng))
-    return _if_sound(folds)
+    shuffled = rng.permutation(known.donors)
+    first = _newest(known, rng) or _at_random(known, shuffled[:size], rng)
+    if not first:
+        return []
+    second = _at_random(known, shuffled[~first.is_absent[shuffled]][:size], rng)
+    return [first, second] if second else []
 
 
-def _by_time(known: Known, rng: np.random.Generator) -> list[Fold]:
-    assert known.histories is not None and known.times is not None
+def _at_random(known: Known, hidden: Rows, rng: np.random.Generator) -> Fold | None:
+    is_absent = np.zeros(len(known), bool)
+    is_absent[hidden] = True
+    return _fold(known, hidden, is_absent, None, rng)
+
+
+def _newest(known: Known, rng: np.random.Generator) -> Fold | None:
+    if known.histories is None or known.times is None:
+        return None
     arrivals = np.full(len(known), np.inf)
     np.minimum.at(arrivals, known.histories.indices, known.times)
     arrivals[np.isinf(arrivals)] = -np.inf
-    shares = 1 - NEWEST_SHARE * np.arange(1, N_FOLDS + 1)
-    cuts = np.quantile(arrivals[known.donors], shares, method="higher")
+    cut = np.quantile(arrivals[known.donors], 1 - NEWEST_SHARE, method="higher")
     # Where most items are there from the first day, their order of arrival says little.
-    cuts = np.maximum(cuts, np.quantile(known.times, LEAST_PAST))
-    if cuts[0] == cuts[-1] or (arrivals >= cuts[-1]).sum() < 1.5 * (arrivals >= cuts[0]).sum():
-        later = arrivals[arrivals >= cuts[-1]]
-        cuts[0] = np.median(later) if len(later) else cuts[0]
-    folds = []
-    for cut, end in zip(cuts, [np.inf, *cuts[:-1]], strict=True):
-        arrived = known.donors[(arrivals[known.donors] >= cut) & (arrivals[known.donors] < end)]
-        folds.append(
-            _fold(known, rng.permutation(arrived)[:MOST_HIDDEN], arrivals >= cut, cut, rng)
-        )
-    return _if_sound(folds)
-
-
-def _if_sound(folds: list[Fold]) -> list[Fold]:
-    def is_sound(fold: Fold) -> bool:
-        has_enough = len(fold.hidden) >= FEWEST_HIDDEN and len(fold.users) >= FEWEST_USERS
-        return has_enough and fold.is_absent.mean() < 0.6
-
-    return folds if all(map(is_sound, folds)) else []
+    cut = max(cut, np.quantile(known.times, LEAST_PAST))
+    if (is_absent := arrivals >= cut).mean() > 2 * HIDDEN_SHARE:
+        return None
+    hidden = rng.permutation(known.donors[is_absent[known.donors]])[:MOST_HIDDEN]
+    return _fold(known, hidden, is_absent, cut, rng)
 
 
 def _fold(
     known: Known, hidden: Rows, is_absent: Mask, cut: float | None, rng: np.random.Generator
-) -> Fold:
+) -> Fold | None:
     histories, everyone = known.histories, known.base.sampled_users
+    if len(hidden) < FEWEST_HIDDEN or len(everyone) < FEWEST_USERS:
+        return None
     if histories is None:
         # A model with no factors is known only through its probe users.
         users = everyone[: MOST_USERS if known.base.factors else len(known.base.centre)]
@@ -97,7 +90,9 @@ def _fold(
     # Tuning learns only from users who met a hidden item; calibration needs the others as well.
     groups = everyone[met_hidden[everyone]], everyone[~met_hidden[everyone]]
     samples = groups[0][:MOST_USERS], groups[1][: MOST_USERS // 2]
-    users = np.concatenate(samples if len(groups[0]) >= FEWEST_USERS else [everyone[:0]])
+    if len(groups[0]) < FEWEST_USERS:
+        return None
+    users = np.concatenate(samples)
     stand_for = [
         len(group) / max(len(sample), 1) for group, sample in zip(groups, samples, strict=True)
     ]

@@ -21,7 +21,8 @@ from indirect_rec.strategies.auto.stand_in import StandIn
 from indirect_rec.strategies.contract import damp
 
 TOP = 20
-# Without interactions, a user is taken to want this share of the items: those the model ranks first.
+DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
+# Without interactions, a user is taken to want the model's best items, up to this share.
 WANTED_SHARE = 0.01
 
 
@@ -87,10 +88,9 @@ class Rehearsal:
     def ndcg(self, scores: Floats) -> Floats:
         """Each judged user's NDCG among the hidden items."""
         best = top_columns(scores, TOP)
-        discounts = 1 / np.log2(np.arange(best.shape[1]) + 2)
-        counts = np.minimum(self.wanted.sum(axis=1), best.shape[1]).astype(int)
-        gains = np.take_along_axis(self.wanted, best, 1) @ discounts
-        return gains[counts > 0] / discounts.cumsum()[counts[counts > 0] - 1]
+        counts = np.minimum(self.wanted.sum(axis=1), TOP).astype(int)
+        gains = np.take_along_axis(self.wanted, best, 1) @ DISCOUNTS
+        return gains[counts > 0] / DISCOUNTS.cumsum()[counts[counts > 0] - 1]
 
 
 def top_columns(scores: Floats, n: int) -> Rows:

@@ -24,13 +24,8 @@ class StandIn(NamedTuple):
     items: Floats
 
 
-def stand_ins(
-    known: Known, fold: Fold, rng: np.random.Generator, rival: bool
-) -> tuple[StandIn, StandIn]:
-    """One model like the base, to predict from; and one whose known items new ones must beat.
-
-    The second is trained apart only if `rival` asks for it.
-    """
+def stand_ins(known: Known, fold: Fold, rng: np.random.Generator) -> tuple[StandIn, StandIn]:
+    """One model like the base, to predict from; and one whose known items new ones must beat."""
     base, factors = known.base, known.base.factors
     if fold.past is None:
         users = (
@@ -43,7 +38,7 @@ def stand_ins(
         return (_train_als(known, fold, rule, rng),) * 2
     users = FoldInEncoder.of(known).encode(known, fold.past.take(fold.users), base.profiles)
     alike = StandIn(users, base.profiles)
-    return alike, _train_als(known, fold, None, rng) if rival and is_small else alike
+    return alike, _train_als(known, fold, None, rng) if is_small else alike
 
 
 def _train_als(known: Known, fold: Fold, rule: FoldIn | None, rng: np.random.Generator) -> StandIn:
@@ -65,7 +60,7 @@ def _train_als(known: Known, fold: Fold, rule: FoldIn | None, rng: np.random.Gen
         )
     by_item: SparseRows = by_user.transposed(len(known))
     items = 0.01 * rng.standard_normal((len(known), width), np.float32)
-    vectors = None
+    vectors = np.zeros((len(users), width), np.float32)
     for _ in range(SWEEPS):
         vectors = fold_in(rule, by_user, items, items.T @ items, start=vectors, steps=STEPS)
         items = fold_in(rule, by_item, vectors, vectors.T @ vectors, start=items, steps=STEPS)

@@ -87,7 +87,7 @@ def _choose(
 
     rehearsals, rivals = [], []
     for fold in with_progress(folds, len(folds), "Rehearsing"):
-        model, rival = stand_ins(known, fold, rng, True)
+        model, rival = stand_ins(known, fold, rng)
         rehearsals.append(Rehearsal.stage(known, fold, model, regression, blocks))
         rivals.append(rival)
     blend, validated_gain = tune(rehearsals, blend, rng)
@@ -98,7 +98,9 @@ def _choose(
     else:
         staged = zip(rehearsals, rivals, scores, strict=True)
         gain, offset = by_contest([Contest.hold(known, *each) for each in staged])
-    return Settings(blend, blocks, n_donors, gain, offset, validated_gain)
+    signals = np.vstack([rehearsal.evidence.item_signals for rehearsal in rehearsals])
+    signal_range = np.stack([signals.min(axis=0), signals.max(axis=0)])
+    return Settings(blend, blocks, n_donors, gain, offset, validated_gain, signal_range)
 
 
 def _main_blocks(known: Known) -> Rows:

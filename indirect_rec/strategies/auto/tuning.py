@@ -22,7 +22,8 @@ from indirect_rec.strategies.auto.rehearsal import Rehearsal, top_columns
 from indirect_rec.strategies.contract import damp
 
 POWER = 1.5
-PULL, LOOSE_PULL, TRUST_PULL = 0.02, 0.001, 1.0
+# The pull toward the fixed settings, which is firmer when there are few hidden items to go by.
+PULL, LOOSE_PULL, ENOUGH_HIDDEN = 0.02, 0.001, 500
 FIRST_STEPS, FINAL_STEPS = 4, 4
 # Each user is fitted on the items they liked, the likeliest others, and a sample of the rest.
 LIKELIEST, SAMPLED = 30, 30
@@ -41,7 +42,8 @@ def tune(
 
     check = rehearsals[0]
     fixed, tuned = check.ndcg(default_scores[0]), check.ndcg(check.scores(trial))
-    if not is_clear_gain(choices[0].losses(default) - choices[0].losses(trial)):
+    is_likelier = is_clear_gain(choices[0].losses(default) - choices[0].losses(trial))
+    if not (is_likelier and tuned.sum() > fixed.sum()):
         return default, 1.0
     return _descend(choices, trial, default, pull, FINAL_STEPS), float(
         tuned.sum() / max(fixed.sum(), 1e-9)
@@ -93,8 +95,8 @@ class Choices:
             users,
             items,
             np.flatnonzero(np.diff(users, prepend=-1)),
-            np.float32(wanted[users, items] / wanted.sum(axis=1)[users]),
-            np.float32(np.where(is_certain[users, items], 1, 1 / rate)),
+            (wanted[users, items] / wanted.sum(axis=1)[users]).astype(np.float32),
+            np.where(is_certain[users, items], 1, 1 / rate).astype(np.float32),
             np.column_stack([vote[users, items] for vote in rehearsal.votes]),
             sp.csr_matrix(
                 (fans.data[kept], (pairs[kept], columns[kept])), (len(users), nearest.size)
@@ -168,12 +170,13 @@ def _pull(rehearsal: Rehearsal, default: Blend) -> Floats:
     on_donors = on(evidence.donor_signals.reshape(len(default.donor_weight), -1).T[::7])
     blocks = (
         LOOSE_PULL * np.eye(3),
-        TRUST_PULL * on_items,
+        on_items,
         on_items,
         on_donors,
         LOOSE_PULL * np.eye(2),
     )
-    return block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
+    firmness = max(ENOUGH_HIDDEN / len(evidence.item_signals), 1)
+    return firmness * block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
 
 
 def _descend(
