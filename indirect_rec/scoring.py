@@ -36,18 +36,15 @@ def scores(state: State, users: UserBatch, items: Served, now: float | None = No
     if users.is_fallback.any():
         total[users.is_fallback] = items.popularity
     if state.age_term and now is not None:
-        total += np.outer(score_scale(state, users)[1], state.age_term.lifts(now - items.published))
+        total += np.outer(_spreads(state, users), state.age_term.lifts(now - items.published))
     return total
 
 
-def score_scale(state: State, users: UserBatch) -> tuple[Floats, Floats]:
-    """The mean and the standard deviation of each user's scores for the known items."""
-    known, spreads = state.known, users.spread.copy()
-    anchors = users.vectors @ known.base.typical_item
-    if users.is_fallback.any():
-        anchors[users.is_fallback] = known.popularity.mean()
-        spreads[users.is_fallback] = known.popularity.std()
-    return anchors, spreads
+def _spreads(state: State, users: UserBatch) -> Floats:
+    """The standard deviation of each user's scores for the known items."""
+    if not users.is_fallback.any():
+        return users.spread
+    return np.where(users.is_fallback, state.known.popularity.std(), users.spread)
 
 
 def score_matrix(state: State, users: Users, items: Served, now: float) -> Floats:

@@ -83,7 +83,7 @@ class EpsilonGreedy(Exploration):
     """A random item with probability `epsilon`, otherwise the highest estimated click rate."""
 
     name = "epsilon_greedy"
-    epsilon: float = 0.1
+    epsilon: float = 0.05
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,8 +100,9 @@ class Thompson(Exploration):
     name = "thompson"
 
     def priorities(self, belief: Belief, rng: np.random.Generator) -> Floats:
-        rates = belief.rates.clip(1e-6, 1 - 1e-6)
-        return rng.beta(rates * belief.showings, (1 - rates) * belief.showings)
+        rates = belief.rates.clip(1e-9, 0.999)
+        worth = belief.rates / belief.errors**2  # in showings
+        return rng.beta(rates * worth, (1 - rates) * worth)
 
 
 @dataclass(frozen=True)
@@ -112,19 +113,16 @@ class _Optimistic(Exploration):
         super().__post_init__()
         real_number("alpha", self.alpha, 0, 1000)
 
-    def _margins(self, belief: Belief) -> Floats:
-        """`alpha` standard errors of each rate, so that it means the same at any click rate."""
-        return self.alpha * belief.noise / np.sqrt(belief.showings)
-
 
 @dataclass(frozen=True)
 class UCB1(_Optimistic):
     """The click rate plus `alpha * sqrt(2 ln t)` standard errors, after t showings in all."""
 
     name = "ucb1"
+    alpha: float = 0.3
 
     def priorities(self, belief: Belief, rng: np.random.Generator) -> Floats:
-        return belief.rates + self._margins(belief) * np.sqrt(2 * np.log(belief.total))
+        return belief.rates + self.alpha * belief.errors * np.sqrt(2 * np.log(belief.showings))
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class LinUCB(_Optimistic):
     name, contextual = "linucb", True
 
     def priorities(self, belief: Belief, rng: np.random.Generator) -> Floats:
-        return belief.rates + self._margins(belief)
+        return belief.rates + self.alpha * belief.errors
 
 
 @dataclass(frozen=True)
@@ -142,9 +140,10 @@ class LinearThompson(_Optimistic):
     """A normal draw around the click rate for this taste, `alpha` standard errors wide."""
 
     name, contextual = "linear_thompson", True
+    alpha: float = 0.3
 
     def priorities(self, belief: Belief, rng: np.random.Generator) -> Floats:
-        return rng.normal(belief.rates, self._margins(belief))
+        return rng.normal(belief.rates, self.alpha * belief.errors)
 
 
 POLICIES: dict[str, type[Exploration]] = {
