@@ -164,11 +164,8 @@ def _texts(cells: Cells, kind: str) -> list[str]:
 
 
 def _labels(value: Any) -> str:
-    if isinstance(value, list):
-        labels = [spelled(label) for label in value]
-    else:
-        labels = spelled(value).split("|")
-    return fold(LABEL_SEPARATOR.join(dict.fromkeys(label.strip() for label in labels)))
+    labels = map(spelled, value) if isinstance(value, list) else spelled(value).split("|")
+    return fold(LABEL_SEPARATOR.join(dict.fromkeys(map(str.strip, labels))))
 
 
 def _numbers(cells: Cells, name: str, kind: str) -> NDArray[np.float64]:

@@ -9,11 +9,13 @@ import numpy as np
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.known import Known
 from indirect_rec.parallel import in_chunks
+from indirect_rec.significance import STANDARD_ERRORS
+from indirect_rec.strategies.auto.folds import HIDDEN_SHARE
 from indirect_rec.strategies.auto.rehearsal import DISCOUNTS, TOP, Rehearsal, top_columns
 from indirect_rec.strategies.auto.stand_in import StandIn
 
 MOST_RIVALS = 10_000
-GAINS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
+GAINS, USUAL_GAIN = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4), 0.7
 SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
 CAUTION = 0.5  # in standard errors
 # However much one fold gains from new items, the other may not lose more than this.
@@ -59,7 +61,9 @@ class Contest(NamedTuple):
         # Only a share of the known items' events was held back, so hidden items' hits are thinned
         # alike. The rest would have been seen already, and would take no slot.
         hits, best = fold.held_back_rate * rehearsal.wanted, top_columns(scores, TOP)
-        n_hits = np.rint(np.asarray(held.sum(axis=1)).ravel() + hits.sum(axis=1)).clip(1, TOP)
+        # The ideal list goes by the hits expected: those that occurred would favour hidden items.
+        activity = rehearsal.likes.lengths / max(len(rehearsal.likes.data), 1)
+        n_hits = np.rint(1 + activity * (held.sum() + hits.sum())).clip(1, TOP)
         worth = (fold.user_weights / DISCOUNTS.cumsum()[n_hits.astype(int) - 1])[:, None]
         new_scores, new_hits = (np.take_along_axis(matrix, best, 1) for matrix in (scores, hits))
         widths = np.where(new_hits > 0, new_hits, 1)
@@ -98,13 +102,20 @@ def by_contest(contests: list[Contest]) -> tuple[float, float]:
     is_safe = (means >= (1 - MOST_LOSS) * means[..., :1]).all(axis=0)
     merit = np.where(is_safe, np.log(means).sum(axis=0), -np.inf)
 
-    # Noise would decide among the settings about as good as the best, so take their middle.
     best = np.unravel_index(merit.argmax(), merit.shape)
     variances = [(r - r[best]).var(axis=2) / r.shape[2] / r[best].mean() ** 2 for r in results]
-    as_good = np.argwhere((merit >= merit[best] - CAUTION * np.sqrt(np.sum(variances, axis=0))).T)
-    column = as_good[(len(as_good) - 1) // 2, 0]
-    rows = as_good[as_good[:, 0] == column, 1]
-    row = rows[(len(rows) - 1) // 2]
+    shortfall, noise = merit[best] - merit, np.sqrt(np.sum(variances, axis=0))
+    # Noise would decide among the settings about as good as the best, so take their middle.
+    columns = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
+    column = columns[(len(columns) - 1) // 2]
+    # More than the hidden items' own share of the slots takes a clear gain.
+    while (
+        SHARES[column] > HIDDEN_SHARE
+        and (shortfall <= STANDARD_ERRORS * noise)[:, column - 1].any()
+    ):
+        column -= 1
+    rows = np.flatnonzero(merit[:, column] >= merit[:, column].max() - CAUTION * noise[:, column])
+    row = min(rows.tolist(), key=lambda row: abs(GAINS[row] - USUAL_GAIN))
     return GAINS[row], float(offsets[row, column])
 
 
