@@ -40,8 +40,12 @@ def fit(
     *,
     excused: Mask | None = None,
     kept: State | None = None,
+    side: str = "item",
 ) -> State:
-    """`excused` rows need no record. `kept` is an earlier state whose tuned settings to reuse."""
+    """`excused` rows need no record. `kept` is an earlier state whose tuned settings to reuse.
+
+    `side` is what a warning calls the table's rows.
+    """
     ids, trained, in_table = training.ids, training.trained_items, IdMap(table.ids)
     expected = trained if excused is None else trained & ~excused
     check_join(in_table, ids.items, ids.items_are_rows, expected, len(ids.users))
@@ -68,7 +72,7 @@ def fit(
         base, known_ids, index, kernel, taste, histories, times, _popularity(base, histories, taste)
     )
     known = replace(known, encoder=encoder, records=records)
-    checks = {"index_recall": recall, "content_signal": content_signal(known, options.seed)}
+    checks = {"index_recall": recall, "content_signal": content_signal(known, options.seed, side)}
     estimator = options.strategy.fit(known, options.seed, kept.estimator if kept else None)
     updater = options.updater.fit(known, estimator, options.seed)
     history_encoder: HistoryEncoder | None = FoldInEncoder.of(known) if base.factors else None

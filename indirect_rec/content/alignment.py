@@ -14,7 +14,7 @@ FEWEST_ITEMS, MOST_ITEMS, NEIGHBOURS, SHUFFLES = 20, 400, 8, 30
 LEAST_SIGNAL = 3.0
 
 
-def content_signal(known: Known, seed: int) -> float:
+def content_signal(known: Known, seed: int, side: str = "item") -> float:
     """By how many standard deviations neighbours in content are more alike than shuffled ones."""
     sample = known.donors[:MOST_ITEMS]
     if len(sample) < FEWEST_ITEMS:
@@ -35,9 +35,9 @@ def content_signal(known: Known, seed: int) -> float:
     signal = (agreement(directions) - by_chance.mean()) / max(by_chance.std(), 1e-12)
     if signal < LEAST_SIGNAL:
         warnings.warn(
-            "The items' content predicts the model no better than shuffled content would, so new "
-            "items will be scored poorly. Check that item_ids is in the model's row order and that "
-            "the table's ids are the same ones.",
+            f"The {side}s' content predicts the model no better than shuffled content would, so "
+            f"new {side}s will be scored poorly. Check that {side}_ids is in the model's row order "
+            "and that the table's ids are the same ones.",
             IndirectRecWarning,
             stacklevel=4,
         )

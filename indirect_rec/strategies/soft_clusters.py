@@ -141,7 +141,7 @@ def _factorise(enriched: Floats, clusters: int, seed: int) -> Floats:
     """Centroids from k-means, refined by multiplicative steps of a non-negative factorisation."""
     from sklearn.cluster import KMeans  # slow to import
 
-    clusters = min(clusters, len(np.unique(enriched.sum(axis=1).round(9))))
+    clusters = min(clusters, len({row.tobytes() for row in enriched.round(9)}))
     hard = KMeans(clusters, n_init=1, random_state=seed % 2**32).fit(enriched)
     centroids, members = hard.cluster_centers_.clip(0), np.eye(clusters)[hard.labels_] + HEAD_START
     for _ in range(ROUNDS):

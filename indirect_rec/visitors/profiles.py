@@ -92,7 +92,9 @@ def with_profiles(state: State, training: Training, users: Any, now: float) -> S
             users = with_model_ids(*read_table(users, "user_id"), ids.users, ids.users_are_rows)
         _check_overlap(users, IdMap(ids.users.ids[base.trained_users]))
         lacks_profile = IdMap(users.ids).rows(ids.users.ids) < 0
-        swapped = fit(_swapped(training), users, swapped_options, now, excused=lacks_profile)
+        swapped = fit(
+            _swapped(training), users, swapped_options, now, excused=lacks_profile, side="user"
+        )
     sample = slice(max(SAMPLED_ITEMS, 4 * len(base.centre)))
     projection = np.linalg.pinv(base.profiles[sample].astype(float), rtol=1e-5).T.astype(np.float32)
     return replace(state, profiles=Profiles(users, swapped, base.item_rows[sample], projection))
