@@ -1,7 +1,4 @@
-"""Kinds of fault that users of other recommenders have reported, each ruled out on every path.
-
-A test's docstring names the project and number of the report.
-"""
+"""Faults reported by users of other recommenders. Each docstring names the project and report."""
 
 import subprocess
 import sys
@@ -10,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from implicit.cpu.als import AlternatingLeastSquares
+from implicit.cpu.bpr import BayesianPersonalizedRanking
+from implicit.cpu.lmf import LogisticMatrixFactorization
 from live import world
 from live.world import (
     IDS,
@@ -24,6 +24,7 @@ from live.world import (
     record,
     records,
     topic_of,
+    wrap_shop,
 )
 
 from indirect_rec import Factors, IndirectRecWarning, load, wrap
@@ -55,11 +56,6 @@ def rec(kind):
 def with_loaded(kind, tmp_path):
     """A recommender as it stands, and as another worker would load it."""
     return lambda rec, clock=None: [rec, world.reloaded(rec, tmp_path, kind, clock)]
-
-
-def wrap_shop(items, model=None, matrix=None, **options):
-    matrix = clicks() if matrix is None else matrix
-    return wrap(model or world.factorise(matrix), items, interactions=matrix, **IDS, **options)
 
 
 def test_new_items_neither_vanish_nor_flood(kind):
@@ -380,17 +376,11 @@ def test_a_reader_keeps_its_state_when_another_process_replaces_the_folder(index
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "als.AlternatingLeastSquares",
-        "bpr.BayesianPersonalizedRanking",
-        "lmf.LogisticMatrixFactorization",
-    ],
+    "variant", [AlternatingLeastSquares, BayesianPersonalizedRanking, LogisticMatrixFactorization]
 )
-def test_each_variant_of_a_model_keeps_its_own_scores(name):
+def test_each_variant_of_a_model_keeps_its_own_scores(variant):
     """implicit 646."""
-    module, cls = name.split(".")
-    model = getattr(pytest.importorskip(f"implicit.cpu.{module}"), cls)(6, random_state=0)
+    model = variant(6, random_state=0)
     with pytest.raises(ModelError, match=r"[Ff]it"):
         wrap_shop(records(), model)
     model.fit(clicks(), show_progress=False)

@@ -110,8 +110,8 @@ def _replaceable(folder: Path, last_seen: str | None, overwrite: bool) -> Manife
     if old and last_seen not in (None, old.stamp) and not overwrite:
         raise StorageError(
             f"This copy is stale: another writer has since saved version {old.version} to "
-            f"{folder}. Call refresh() and save again, or save with overwrite=True to discard "
-            "the other writer's changes."
+            f"{folder}. Take it up with refresh() or load() and save again, or discard it with "
+            "overwrite=True."
         )
     return old
 

@@ -18,6 +18,7 @@ from live import world
 from live.world import Clock, assert_same_list, every_list, record
 
 from indirect_rec import IndirectRecError, tiers
+from indirect_rec.ranking.freshness import Freshness
 
 KNOWN = ["i0", "i1", "i7"]
 NEW = ["n0", "n1", "n2", 1003, 1004, ("shop", 5)]
@@ -55,8 +56,9 @@ class LiveCatalogue(RuleBasedStateMachine):
         items=st.dictionaries(item_ids, contents, min_size=1), life=st.sampled_from([0, 0, 5, 15])
     )
     def add_or_edit(self, items, life):
-        expiry = {"expires_at": self.clock.now + life} if life else {}
-        items = {id_: content | expiry for id_, content in items.items()}
+        times = {Freshness.column: self.clock.now}
+        times |= {"expires_at": self.clock.now + life} if life else {}
+        items = {id_: content | times for id_, content in items.items()}
         self.rec.add_items(items)
         self.records |= items
         self.removed -= items.keys()
@@ -145,7 +147,13 @@ class LiveCatalogue(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [*((kind, {}) for kind in world.KINDS), ("factors", {"warm_tail": 13})]
+    ("kind", "options"),
+    [
+        ("factors", {}),
+        ("factors", {"warm_tail": 13, "freshness": Freshness(half_life_days=1e-4, strength=1)}),
+        ("predictor", {}),
+        ("item-item", {}),
+    ],
 )
 def test_any_sequence_of_changes_equals_all_at_once(kind, options):
     # With so few items, the usual growth factor would merge every write into one segment.

@@ -112,6 +112,14 @@ def test_expiry_times_and_edits_carry_over():
     assert not new.has_item("learned")
 
 
+def test_an_expiry_in_milliseconds_holds_beside_other_spellings():
+    old = shop()
+    old.add_items({"past": record(0, expires_at=(START - 5) * 1000)})
+    old.add_items({"future": record(0, expires_at="2100-01-01")})
+    new = old.rewrap(MODEL, interactions=world.table_of(world.clicks()), **NEW_IDS)
+    assert new.has_item("future") and not new.has_item("past")
+
+
 def test_an_item_that_the_new_model_dropped_is_served_from_its_content():
     old = yesterday().rewrap(MODEL, interactions=MATRIX, **NEW_IDS)
     new = old.rewrap(world.factorise(world.clicks()), interactions=world.clicks(), **world.IDS)

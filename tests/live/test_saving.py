@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from datetime import date, datetime
+from enum import StrEnum
 from uuid import UUID
 
 import numpy as np
@@ -47,6 +48,15 @@ def test_a_models_own_ids_are_saved_in_whatever_held_them(make_ids, tmp_path):
     rec = wrap(model, titles, interactions=clicks(), strategy="nearest")
     before, after = (each.recommend(users[0]).ids for each in (rec, reloaded(rec, tmp_path)))
     assert [(id_, type(id_)) for id_ in after] == [(id_, type(id_)) for id_ in before]
+
+
+def test_an_id_of_a_derived_type_does_not_block_saving(tmp_path):
+    item, user = StrEnum("Page", ["home"]).home, type("DriverUUID", (UUID,), {})(int=7)
+    rec = shop()
+    rec.add_items({item: record(0)})
+    rec.observe([(user, item)])
+    loaded = reloaded(rec, tmp_path)
+    assert loaded.has_item(item) and loaded.has_user(user)
 
 
 def test_every_kind_of_column_is_kept_for_the_next_retrain(tmp_path):

@@ -74,10 +74,14 @@ def train(kind, matrix):
     return factors if kind == "factors" else Predictor(factors.predict, *matrix.shape)
 
 
+def wrap_shop(items, model=None, matrix=None, **options):
+    matrix = clicks() if matrix is None else matrix
+    return wrap(model or factorise(matrix), items, interactions=matrix, **IDS, **options)
+
+
 @cache
 def _fitted(kind, **options):
-    model = train(kind, clicks())
-    return wrap(model, records(), interactions=clicks(), clock=_FITTING_CLOCK, **IDS, **options)
+    return wrap_shop(records(), train(kind, clicks()), clock=_FITTING_CLOCK, **options)
 
 
 def shop(kind="factors", clock=None, **options):
