@@ -16,6 +16,7 @@ import pandas as pd
 import regex
 
 from indirect_rec.errors import IndirectRecError, examples
+from indirect_rec.limits import MOST_CHARACTERS
 
 MOST_ROWS_ABOVE_HEADER = 50
 
@@ -109,6 +110,7 @@ def _read_cells(text: IO[str], separator: str | None) -> pd.DataFrame:
             header=False,
             comment="",
             all_varchar=True,
+            max_line_size=8 * MOST_CHARACTERS,
             null_padding=True,
             parallel=False,  # It can't both pad rows and allow line breaks in cells otherwise.
             sample_size=-1,  # The first quoted cell may come late.

@@ -55,7 +55,9 @@ class Reader:
         log.info("%s: %s rows; %s", path, f"{len(table):,}", roles)
         return pd.DataFrame(events).reset_index(drop=True)
 
-    def items(self, path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
+    def items(
+        self, path: Path, kinds: Mapping[str, str], *, may_lack: bool = False
+    ) -> pd.DataFrame:
         """Return `item_id` and the content. A column in `kinds` takes its spelling from there."""
         with _naming(path):
             table, ids = self._with_ids(path, "item_id", self.item_column)
@@ -68,6 +70,11 @@ class Reader:
                 if name in items:
                     raise FileError(f"it has two columns that read as {name!r}. Rename one.")
                 items[name] = self._content(table[found], kinds.get(name))
+            if not may_lack and (absent := [name for name in kinds if name not in items]):
+                raise FileError(
+                    f"it has no column {examples(absent)}. Give --column one of "
+                    f"{examples(table.columns, 20)}."
+                )
         return pd.DataFrame(items).reset_index(drop=True)
 
     def ids(self, path: Path, role: str) -> pd.Series:

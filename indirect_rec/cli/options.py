@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
 from indirect_rec.cli.inputs import Reader
 from indirect_rec.content.kinds import KINDS
@@ -30,6 +31,11 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _date_format(spelling: str) -> str:
+    pd.to_datetime(["?"], format=spelling, errors="coerce")  # A bad directive raises ValueError.
+    return spelling
+
+
 def _column_kind(text: str) -> tuple[str, str]:
     name, _, kind = text.rpartition("=")
     if not name or kind not in KINDS:
@@ -46,7 +52,12 @@ _READING: dict[str, dict[str, Any]] = {
     "--encoding": {"type": _encoding, "default": "utf-8", "help": "Of text files; UTF-8 if unset."},
     "--separator": {"metavar": "CHAR", "help": r"Between cells (\t is a tab); detected if unset."},
     "--decimal": {"type": click.Choice(".,"), "metavar": "CHAR", "help": "The mark in 1,234."},
-    "--date-format": {"multiple": True, "metavar": "FORMAT", "help": "Such as %d/%m/%Y."},
+    "--date-format": {
+        "type": _date_format,
+        "multiple": True,
+        "metavar": "FORMAT",
+        "help": "Such as %d/%m/%Y. Repeatable.",
+    },
 }
 
 

@@ -94,7 +94,7 @@ def add(folder: Path, items: Path, reader: Reader) -> None:
 def read_records(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:
     """Read items with the column names, the kinds and the id type of a recommender's catalogue."""
     kinds = rec.state.encoder.kinds
-    records = reader.items(path, kinds)
+    records = reader.items(path, kinds, may_lack=True)
     if unused := [name for name in records if name not in (*kinds, *NEVER_CONTENT)]:
         message = f"{examples(unused)} won't affect scores. The columns are {examples(kinds, 10)}."
         warnings.warn(message, IndirectRecWarning, stacklevel=2)

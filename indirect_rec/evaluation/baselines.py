@@ -53,7 +53,7 @@ def content_similarity(split: Split, encoder: Encoder) -> Scorer:
 
 
 def plain_features(split: Split, encoder: Encoder) -> tuple[Sparse, Floats]:
-    """Return the sparse and dense halves of every item's features, at equal column weights."""
+    """Return the sparse and dense halves of every item's features, with untuned weights."""
     features = encoder.weighted(None).encode(read_table(split.items, "item_id")[0])
     indptr, indices, data = features.sparse.arrays
     shape = len(features), features.sparse_edges[-1]

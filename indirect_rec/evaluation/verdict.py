@@ -53,8 +53,8 @@ class Verdict:
     def headline(self) -> str:
         if not self.content_helps:
             return (
-                f"FAIL: {self.strategy} ranks new items no better than chance. Check that the "
-                "content belongs to its ids, or add columns that say more."
+                f"FAIL: {self.strategy} does not rank new items clearly better than chance. Check "
+                "that the content belongs to its ids, or add columns or interactions."
             )
         if np.isnan(self.mixed_ratio.value):
             return "FAIL: the base model finds no test event, so there is nothing to compare with."

@@ -183,6 +183,8 @@ def test_wrap_replaces_a_saved_folder_only_when_told_and_when_it_is_free(run):
         ("evaluate articles.csv clicks.csv", 1, "--user-column"),
         ("evaluate clicks.csv new_articles.csv", 1, "same ids"),
         ("evaluate clicks.csv articles.csv --column title=poem", 2, "NAME=KIND"),
+        ("evaluate clicks.csv articles.csv --column titel=ignore", 1, "no column 'titel'"),
+        ("evaluate clicks.csv articles.csv --date-format %Q", 2, "bad directive"),
         ("evaluate clicks.csv articles.csv --encoding rot13", 2, "no text encoding"),
         ("evaluate clicks.csv articles.csv --report nowhere/r.html", 1, "folder that exists"),
         ("evaluate clicks.csv articles.csv --cutoff soon", 1, "'soon'"),
