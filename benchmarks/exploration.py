@@ -1,10 +1,11 @@
 """The regret of each policy started from content, beside mabwiser's started from nothing.
 
-    python benchmarks/exploration.py [DATA_FOLDER...] [--seeds 5] [--visits 10000]
+    python benchmarks/exploration.py [DATA_FOLDER...] [--seeds 4] [--visits 10000]
 
 The generated news site is always run. A fifth of the items is hidden, and 50 of those are the
 arms. Their true click rates come from a second ALS model that has seen every interaction and no
 content. mabwiser runs on its defaults, and on the best of several settings, chosen in hindsight.
+Data with timestamps is also run with and without the age term.
 """
 
 from __future__ import annotations
@@ -22,8 +23,11 @@ from threadpoolctl import threadpool_limits
 
 from indirect_rec import wrap
 from indirect_rec.demo import news_site
+from indirect_rec.errors import EventError
 from indirect_rec.evaluation.simulator import Explorer, simulate
+from indirect_rec.evaluation.splits import split_by_time
 from indirect_rec.evaluation.training import train_als
+from indirect_rec.times import as_seconds
 
 ARMS, BATCH, TASTES = 50, 100, 8
 LOWEST_RATE, HIGHEST_RATE = 0.01, 0.5
@@ -98,17 +102,38 @@ def compare(name: str, events: pd.DataFrame, items: pd.DataFrame, seeds: int, vi
     print(f"{'no exploration':16} {np.mean(ours[None]):6.0f}", flush=True)
 
 
+def freshness(name: str, events: pd.DataFrame, items: pd.DataFrame) -> None:
+    """Train until a tenth of the items is still to come, and list 20 items at that moment."""
+    split = split_by_time(events[["user_id", "item_id", "timestamp"]], items, hidden_share=0.1)
+    now = as_seconds(split.train_events["timestamp"], "timestamp", EventError).max()
+    als, truth = train_als(split.train), split.truth["mixed"]
+    users = np.flatnonzero(truth.getnnz(axis=1))
+    print(f"\n{name}: precision@20 after a split by time")
+    for fresh in (False, True):
+        rec = wrap(
+            als, split.items, interactions=split.train_events, freshness=fresh, clock=lambda: now
+        )
+        line = f"freshness={fresh!s:6}"
+        for label, candidates in (("all items", None), ("known items", split.known_rows)):
+            lists = rec.recommend_many(users, 20, candidates=candidates).to_frame()
+            line += f" {label} {truth[lists['user_id'].values, lists['item_id'].values].mean():.3f}"
+        print(line, rec.state.age_term or "", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", type=Path, nargs="*")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--visits", type=int, default=10_000)
     options = parser.parse_args()
     site = news_site()
+    cases = {"generated news site": (site.clicks, site.articles)}
+    cases |= {folder.name: read_folder(folder) for folder in options.folders}
     with threadpool_limits(1):
-        compare("generated news site", site.clicks, site.articles, options.seeds, options.visits)
-        for folder in options.folders:
-            compare(folder.name, *read_folder(folder), options.seeds, options.visits)
+        for name, (events, items) in cases.items():
+            compare(name, events, items, options.seeds, options.visits)
+            if "timestamp" in events:
+                freshness(name, events, items)
 
 
 if __name__ == "__main__":

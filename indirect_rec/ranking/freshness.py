@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 from indirect_rec.arrays import Floats, Mask
 from indirect_rec.errors import IndirectRecWarning, OptionError
@@ -101,7 +101,7 @@ def first_events(known: Known) -> Floats:
 def _choices(known: Known, published: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Sample clicks, and return standard scores and ages: the item chosen, then random rivals.
 
-    A rival that had not appeared yet has an age of NaN.
+    A rival has an age of NaN if it had not appeared yet, or if the user had already met it.
     """
     histories, times = known.histories, known.times
     assert histories is not None and times is not None
@@ -112,7 +112,9 @@ def _choices(known: Known, published: Floats, rng: np.random.Generator) -> tuple
     seats = rank[known.base.sampled_users[rank].searchsorted(histories.owners[clicks])]
     clicks = rng.permutation(clicks[seats.argsort(kind="stable")])[:CLICKS]
 
-    n_rivals = min(RIVALS, len(known))
+    shape, n_rivals = (len(histories), len(known)), min(RIVALS, len(known))
+    numbers = sp.csr_matrix((np.arange(len(times)) + 1, histories.indices, histories.indptr), shape)
+    met_at = np.r_[np.inf, times]  # by number; a pair that never met has number 0
     merits, ages = np.empty((2, len(clicks), 1 + n_rivals))
     for start in range(0, len(clicks), CLICKS_AT_ONCE):
         rows = slice(start, start + CLICKS_AT_ONCE)
@@ -123,7 +125,8 @@ def _choices(known: Known, published: Floats, rng: np.random.Generator) -> tuple
         merits[rows] = (both - others.mean(1)[:, None]) / (others.std(1)[:, None] + 1e-30)
         items = np.column_stack([chosen, np.tile(rivals, (len(users), 1))])
         ages[rows] = times[clicks[rows], None] - published[items]
-        ages[rows, 1:][(ages[rows, 1:] <= 0) | (rivals == chosen[:, None])] = np.nan
+        is_met = met_at[numbers[users][:, rivals].toarray()] <= times[clicks[rows], None]
+        ages[rows, 1:][(ages[rows, 1:] <= 0) | is_met] = np.nan
     return merits, ages
 
 
@@ -148,8 +151,11 @@ def _logit(terms: Floats, is_absent: Mask) -> tuple[float, Floats]:
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         utility = np.where(is_absent, -np.inf, np.tensordot(weights, terms, 1))
-        slope = np.tensordot(terms, softmax(utility, axis=1), 2) - terms[:, :, 0].sum(axis=1)
-        return (logsumexp(utility, axis=1) - utility[:, 0]).sum(), slope
+        utility -= utility.max(axis=1, keepdims=True)
+        odds = np.exp(utility)
+        totals = odds.sum(axis=1)
+        slope = np.vecdot(terms, odds) @ (1 / totals) - terms[:, :, 0].sum(axis=1)
+        return (np.log(totals) - utility[:, 0]).sum(), slope
 
     start, bounds = np.ones(len(terms)), [(0, 100)] * len(terms)
     best = minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
