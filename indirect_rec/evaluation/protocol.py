@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -78,6 +79,9 @@ def evaluate(
     data = (
         split_by_time(*tables, cutoff=cutoff, **how) if by_time else split_at_random(*tables, **how)
     )
+    ignores_time = not by_time and "timestamp" in data.train_events
+    if ignores_time:  # Given timestamps, `wrap` prepares for the future, which this test is not.
+        data = replace(data, train_events=data.train_events.drop(columns="timestamp"))
     with _timed("training the base model"):
         if train is None:
             data = in_likes(data, min_weight)
@@ -87,6 +91,8 @@ def evaluate(
         f"{type(model).__name__} trained on {len(data.train_events):,} events of "
         f"{len(data.user_ids):,} users on {data.n_known:,} items."
     )
+    if ignores_time:
+        description += "\nThere are timestamps, so a split by time would be closer to production."
     trial = Trial(data, n, max_users, seed)
     return _compare(trial, model, named, shots, wrap_options, description)
 

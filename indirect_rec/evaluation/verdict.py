@@ -24,7 +24,9 @@ LEAST_MIXED_RATIO = 0.98
 
 @dataclass(frozen=True)
 class Verdict:
-    """True if content ranks new items better than chance and costs the mixed list under 2%.
+    """True if content ranks new items better than chance, and does the mixed list no clear harm.
+
+    Clear harm is a loss of more than 2% whose interval excludes zero.
 
     `shuffled_ndcg` is what the same lists score, on average, when the hidden items swap content
     at random, and `p_value` is the chance that such a swap does as well as the real content.
@@ -43,7 +45,7 @@ class Verdict:
 
     @property
     def mixing_is_safe(self) -> bool:
-        return self.mixed_ratio.value >= LEAST_MIXED_RATIO
+        return self.mixed_ratio.value >= LEAST_MIXED_RATIO or self.mixed_ratio.high >= 1
 
     @property
     def passed(self) -> bool:
@@ -60,11 +62,12 @@ class Verdict:
             return "FAIL: the base model finds no test event, so there is nothing to compare with."
         if not self.mixing_is_safe:
             return (
-                f"FAIL: {self.strategy} ranks new items well, but they make the mixed list worse. "
-                "Show them in a list of their own, or try another strategy."
+                f"FAIL: {self.strategy} ranks new items better than chance, but they make the "
+                "mixed list worse. Show them in a list of their own, or try another strategy."
             )
         return (
-            f"PASS: {self.strategy} finds the right users for new items, and the mixed list holds."
+            f"PASS: {self.strategy} ranks new items better than chance, with no clear harm to "
+            "the mixed list."
         )
 
     @property

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from html.parser import HTMLParser
 
@@ -5,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from indirect_rec import Factors, IndirectRecError, Predictor, WeightedAverage, evaluate
+from indirect_rec import Factors, IndirectRecError, Predictor, WeightedAverage, evaluate, wrap
 from indirect_rec.demo import news_site
+from indirect_rec.evaluation import protocol
+from indirect_rec.evaluation.metrics import Interval
 from indirect_rec.evaluation.training import train_als
 
 SITE = news_site()
@@ -98,6 +101,28 @@ def test_training_never_sees_a_hidden_item(options):
     assert quick(SITE.clicks, SITE.articles, train=train, **options).verdict.content_helps
     ((n_items, fewest_events),) = shapes
     assert (n_items, fewest_events > 0) == (320, True)
+
+
+def test_a_random_split_keeps_time_from_the_wrapper_and_says_so(result, monkeypatch):
+    columns = []
+
+    def spy(*arguments, **options):
+        columns.append(set(options["interactions"]))
+        return wrap(*arguments, **options)
+
+    monkeypatch.setattr(protocol, "wrap", spy)
+    for split in ("random", "time"):
+        quick(SITE.clicks, SITE.articles, split=split)
+    assert ["timestamp" in names for names in columns] == [False, True]
+    assert "split by time" in result.description
+
+
+@pytest.mark.parametrize(
+    ("ratio", "passes"),
+    [((0.99, 0.985, 0.995), True), ((0.96, 0.9, 1.02), True), ((0.96, 0.95, 0.97), False)],
+)
+def test_only_a_loss_that_is_both_large_and_clear_fails(result, ratio, passes):
+    assert replace(result.verdict, mixed_ratio=Interval(*ratio)).passed == passes
 
 
 def test_every_form_of_input_gives_the_same_table():
