@@ -17,6 +17,7 @@ from indirect_rec.content.weighting import Kernel
 from indirect_rec.errors import ModelError, OptionError
 from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.exact import Index
+from indirect_rec.kernels import Matrix, OutMask, OutVector, kernel
 from indirect_rec.parts import part
 from indirect_rec.sparse import SparseRows
 
@@ -63,11 +64,11 @@ class Base:
     def __len__(self) -> int:
         return len(self.item_rows)
 
-    @property
+    @cached_property
     def factors(self) -> Factors | None:
         return self.model if isinstance(self.model, Factors) else None
 
-    @property
+    @cached_property
     def has_biases(self) -> bool:
         return self.factors is not None and self.factors.items.shape[1] < len(self.centre)
 
@@ -89,7 +90,10 @@ class Base:
         """A factor model's users."""
         model = self.factors
         assert model is not None
-        return self.with_biases(model.users[rows], model.user_bias[rows] + model.global_bias)
+        vectors = model.users.take(rows, axis=0)
+        if not self.has_biases:
+            return vectors
+        return self.with_biases(vectors, model.user_bias[rows] + model.global_bias)
 
     def with_biases(self, vectors: Floats, biases: Floats) -> Floats:
         if not self.has_biases:
@@ -98,7 +102,13 @@ class Base:
 
     def spread(self, user_vectors: Floats) -> Floats:
         """The standard deviation of each user's scores over the known items."""
-        return np.sqrt(np.abs(np.vecdot(user_vectors @ self.covariance, user_vectors)))
+        return self.spread_and_zeros(user_vectors)[0]
+
+    def spread_and_zeros(self, user_vectors: Floats) -> tuple[Floats, Mask]:
+        """That, and which vectors are all zero, in one pass."""
+        spread, is_zero = np.empty(len(user_vectors), np.float32), np.empty(len(user_vectors), bool)
+        _spread(np.ascontiguousarray(user_vectors, np.float32), self.covariance, spread, is_zero)
+        return spread, is_zero
 
     def predict(self, user_rows: Rows, positions: Rows) -> Floats:
         return _in_pieces(self.model, user_rows, self.item_rows[positions])
@@ -112,7 +122,7 @@ class Base:
             return np.asarray(scores, np.float32)
         # Borrow from the probe users who most like the same items.
         deviations = np.sqrt(self.covariance.diagonal()) + 1e-12
-        totals = np.bincount(likes.owners, likes.data, len(likes))[:, None]
+        totals = likes.sums()[:, None]
         agreement = (likes @ self.profiles - totals * self.centre) / deviations
         agreement = (agreement - agreement.mean(axis=1, keepdims=True)).clip(0) ** 2 + 1e-12
         mixture = agreement / agreement.sum(axis=1, keepdims=True)
@@ -165,8 +175,18 @@ class Known:
     def likes(self, user_rows: Rows | slice) -> SparseRows:
         """These users' training histories, weighted by liking."""
         assert self.histories is not None
-        histories = self.histories.take(user_rows)
+        return self.as_likes(self.histories.take(user_rows))
+
+    def as_likes(self, histories: SparseRows) -> SparseRows:
+        """Rows of the training histories, weighted by liking."""
+        if self._is_all_ones:
+            return histories
         return histories.with_data(self.taste.likes(histories.data))
+
+    @cached_property
+    def _is_all_ones(self) -> bool:
+        is_plain = self.taste == Taste()
+        return self.histories is None or (is_plain and bool((self.histories.data == 1).all()))
 
 
 def _in_pieces(model: BaseModel, users: Rows, items: Rows) -> Floats:
@@ -179,3 +199,17 @@ def _in_pieces(model: BaseModel, users: Rows, items: Rows) -> Floats:
         rows = users[start : start + step].copy()
         scores[start : start + step] = checked_predictions(model, rows, items.copy())
     return scores
+
+
+@kernel
+def _spread(users: Matrix, covariance: Matrix, spread: OutVector, is_zero: OutMask) -> None:
+    """Not BLAS, whose idle threads would spin while ours rank."""
+    for user in range(len(users)):
+        variance, is_zero[user] = np.float32(0), True
+        for axis in range(len(covariance)):
+            along = np.float32(0)
+            for other in range(len(covariance)):
+                along += covariance[axis, other] * users[user, other]
+            variance += along * users[user, axis]
+            is_zero[user] &= users[user, axis] == 0
+        spread[user] = np.sqrt(abs(variance))

@@ -33,7 +33,7 @@ def scores(state: State, users: UserBatch, items: Served, now: float | None = No
         total += _borrowed_term(state.known.base, users, estimates.borrowed)
     if len(estimates.history.data) and len(users.likes.data):
         total += history_term(side, Postings.of(estimates.history).products(users.likes))
-    if users.is_fallback.any():
+    if np.count_nonzero(users.is_fallback):
         total[users.is_fallback] = items.popularity
     if state.age_term and now is not None:
         total += np.outer(_spreads(state, users), state.age_term.lifts(now - items.published))

@@ -52,11 +52,11 @@ class SparseRows:
     @classmethod
     def from_padded(cls, columns: Rows, values: Floats) -> SparseRows:
         """Keep the non-zero entries of two arrays of one shape."""
-        kept = values != 0
-        indptr = offsets(kept.sum(axis=1))
-        return cls(
-            indptr, np.asarray(columns[kept], np.int32), np.asarray(values[kept], np.float32)
-        )
+        assert columns.shape == values.shape
+        columns = np.array(columns, np.int32, order="C")
+        data, indptr = np.array(values, np.float32, order="C"), np.empty(len(values) + 1, np.int64)
+        size = _drop_zeros(columns.ravel(), data.ravel(), indptr)
+        return cls(indptr, columns.ravel()[:size], data.ravel()[:size])
 
     @classmethod
     def stack(cls, blocks: Sequence[SparseRows]) -> SparseRows:
@@ -82,7 +82,7 @@ class SparseRows:
     @property
     def owners(self) -> Rows:
         """The row of each entry."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self)).repeat(self.lengths)
 
     def row(self, row: int) -> tuple[Rows, Floats]:
         start, stop = self.indptr[row : row + 2].tolist()
@@ -108,6 +108,9 @@ class SparseRows:
 
     def with_data(self, data: Floats) -> SparseRows:
         return SparseRows(self.indptr, self.indices, np.asarray(data, np.float32))
+
+    def sums(self) -> Floats:
+        return np.bincount(self.owners, self.data, len(self)).astype(np.float32)
 
     def scaled(self, factors: Floats) -> SparseRows:
         """Each row times its own factor."""
@@ -168,7 +171,7 @@ class Postings:
 def offsets(lengths: Rows) -> Rows:
     """Where each row starts, and where the last one ends."""
     indptr = np.zeros(len(lengths) + 1, np.int64)
-    lengths.cumsum(out=indptr[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=indptr[1:])
     return indptr
 
 
@@ -262,3 +265,14 @@ def _transpose(
             place = starts[indices[entry] + 1]
             out_indices[place], out_data[place] = row, data[entry]
             starts[indices[entry] + 1] = place + 1
+
+
+@kernel
+def _drop_zeros(indices: OutIndices, data: OutVector, indptr: OutOffsets) -> int:
+    width, size, indptr[0] = len(data) // max(len(indptr) - 1, 1), 0, 0
+    for row in range(len(indptr) - 1):
+        for entry in range(row * width, (row + 1) * width):
+            indices[size], data[size] = indices[entry], data[entry]
+            size += data[entry] != 0
+        indptr[row + 1] = size
+    return size

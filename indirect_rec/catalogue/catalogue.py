@@ -82,14 +82,18 @@ class Catalogue:
 
     def labels(self, places: Rows) -> tuple[NDArray[Any], Rows]:
         """These places' ids and sources."""
-        if len(places) > FEW or len(self.segments) == 1:
-            sources = self.gather(places, lambda entries: entries.served.sources)
-            return self.gather(places, lambda entries: entries.records.ids), sources
-        ids, sources = np.empty(len(places), object), np.empty(len(places), np.uint8)
-        for slot, (number, row) in enumerate(map(self.locate, places.tolist())):
-            entries = self.segments[number].entries
-            ids[slot], sources[slot] = entries.records.ids.item(row), entries.served.sources[row]
-        return ids, sources
+        sources = self.gather(places, lambda entries: entries.served.sources)
+        return self.gather(places, lambda entries: entries.records.ids), sources
+
+    def each_label(self, places: list[int]) -> list[tuple[Id, int]]:
+        """The same, one by one, skipping places of -1."""
+        labels, starts = [], self.starts
+        for place in places:
+            if place >= 0:
+                number = bisect_right(starts, place) - 1
+                entries, row = self.segments[number].entries, place - starts[number]
+                labels.append((entries.records.ids.item(row), entries.served.sources.item(row)))
+        return labels
 
     def is_removed(self, places: Rows) -> Mask:
         return self._gather(places, list(self.status)) != LIVE

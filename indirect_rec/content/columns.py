@@ -13,6 +13,7 @@ from indirect_rec.arrays import Floats
 from indirect_rec.catalogue.table import as_objects
 from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, fold
 from indirect_rec.errors import ContentError
+from indirect_rec.kernels import OutIndexMatrix, OutMatrix, Times, kernel
 from indirect_rec.parts import part
 from indirect_rec.sparse import SparseRows
 from indirect_rec.times import as_seconds
@@ -87,12 +88,23 @@ class NumberColumn(Column):
 
     def encode(self, cells: Cells) -> list[Block]:
         values = _numbers(cells, self.name, self.kind)
-        place = np.interp(values, self.knots, self.quantiles)[:, None] * (BINS - 1)
-        place[np.isnan(values)] = -BINS
-        bins = np.rint(place) + np.arange(BINS_TOUCHED)
-        # The bump is zero by the outer bins, so rounding can't make the features jump.
-        bumps = np.cos((bins - BINS_TOUCHED // 2 - place) * (np.pi / BINS_TOUCHED)) ** 2
-        return [SparseRows.from_padded(bins, unit_rows(bumps) * (place >= 0))]
+        quantiles = np.interp(values, self.knots, self.quantiles)
+        quantiles[np.isnan(values)] = -1
+        shape = len(values), BINS_TOUCHED
+        bins, bumps = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        _soft_bins(quantiles, bins, bumps)
+        return [SparseRows.from_padded(bins, bumps)]
+
+
+@kernel
+def _soft_bins(quantiles: Times, bins: OutIndexMatrix, bumps: OutMatrix) -> None:
+    """A squared cosine over a whole period: it fades to zero, and always has the same length."""
+    for row, quantile in enumerate(quantiles):
+        place = quantile * (BINS - 1)
+        for step in range(BINS_TOUCHED if quantile >= 0 else 0):
+            bins[row, step] = int(place + 0.5) + step
+            angle = (bins[row, step] - BINS_TOUCHED // 2 - place) * np.pi / BINS_TOUCHED
+            bumps[row, step] = np.cos(angle) ** 2 / np.sqrt(3 * BINS_TOUCHED / 8)
 
 
 @part("vector_column")

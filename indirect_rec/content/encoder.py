@@ -95,6 +95,8 @@ class Encoder:
 
     def encode(self, table: Table) -> Features:
         self._check_columns(table)
+        if len(table) <= CHUNK:
+            return self._encode(table)
         chunks = in_chunks(
             lambda rows: self._encode(table.take(rows)), len(table), CHUNK, "Encoding"
         )

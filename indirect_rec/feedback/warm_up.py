@@ -38,8 +38,7 @@ class WarmUp(Updater):
     def fit(self, known: Known, estimator: Estimator, seed: int) -> Updater:
         sample = known.features.take(known.donors[:128])
         history = estimator.estimate(known, sample).history
-        totals = np.bincount(history.owners, history.data, len(sample))
-        return WarmUp(estimator.gain, float(np.median(totals)))
+        return WarmUp(estimator.gain, float(np.median(history.sums())))
 
     def update(
         self, known: Known, prior: Estimates, features: Features, audiences: SparseRows

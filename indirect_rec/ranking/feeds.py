@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Floats, Rows
-from indirect_rec.catalogue.entries import FALLBACK
+from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.catalogue.entries import FALLBACK, SOURCES
 from indirect_rec.limits import whole_number
 from indirect_rec.lookup import OnUnknown, check_on_unknown
 from indirect_rec.parallel import in_chunks
@@ -22,7 +22,7 @@ from indirect_rec.ranking.filters import (
     with_keys,
 )
 from indirect_rec.ranking.quota import Quota
-from indirect_rec.ranking.request import Policy, Request
+from indirect_rec.ranking.request import REASONS, Lists, Policy, Request
 from indirect_rec.ranking.results import ManyRecommendations, Recommendations
 from indirect_rec.scoring import MOST_CELLS, users_at_once
 from indirect_rec.sparse import SparseRows, offsets
@@ -68,7 +68,15 @@ class Feed:
 
     def for_one(self, user: Users, exclude: Any) -> Recommendations:
         self._check_seen_is_known(user)
-        return Recommendations.of(*self._rank(user, excluded_keys(self.state, exclude), None)[1:])
+        lists, is_fallback = self._rank(user, excluded_keys(self.state, exclude), None)
+        # For one short list, a Python loop beats the fixed cost of array calls.
+        labels = self.state.catalogue.each_label(lists.places.ravel().tolist())
+        return Recommendations(
+            [id_ for id_, _ in labels],
+            lists.scores.ravel()[: len(labels)],
+            ["fallback"] * len(labels) if any(is_fallback) else [SOURCES[s] for _, s in labels],
+            [REASONS[reason] for reason in lists.reasons.ravel().tolist()[: len(labels)]],
+        )
 
     def for_many(
         self, ids: Any, history: Any, exclude: Any, on_unknown: OnUnknown
@@ -81,7 +89,13 @@ class Feed:
         exclusions = each and [excluded_keys(self.state, each[seat]) for seat in seats]
 
         def rank(chunk: slice) -> _Flat:
-            return self._rank(users.take(chunk), excluded, exclusions and exclusions[chunk])
+            own = exclusions and exclusions[chunk]
+            lists, is_fallback = self._rank(users.take(chunk), excluded, own)
+            is_filled = lists.places >= 0
+            lengths = is_filled.sum(axis=1)
+            ids, sources = self.state.catalogue.labels(lists.places[is_filled])
+            sources[np.repeat(is_fallback, lengths)] = FALLBACK
+            return lengths, ids, lists.scores[is_filled], sources, lists.reasons[is_filled]
 
         n_items, has_factors = len(self.state.catalogue), bool(self.state.known.base.factors)
         size = users_at_once(self.state, n_items)
@@ -97,7 +111,10 @@ class Feed:
         if self.exclude_seen and users.histories is None and self.state.known.histories is None:
             check_seen_is_known(self.state, bool((users.rows < 0).all()))
 
-    def _rank(self, users: Users, excluded: Rows, exclusions: list[Rows] | None) -> _Flat:
+    def _rank(
+        self, users: Users, excluded: Rows, exclusions: list[Rows] | None
+    ) -> tuple[Lists, Mask]:
+        """The users' lists, and which users got the fallback."""
         batch = batch_of(self.state, users)
         blocked = batch.seen if self.exclude_seen else SparseRows.empty(len(batch))
         if exclusions:
@@ -108,10 +125,4 @@ class Feed:
         lists = request.top(self.n)
         for policy in self.policies:
             lists = policy.apply(lists, request)
-
-        is_filled = lists.places >= 0
-        lengths = is_filled.sum(axis=1)
-        ids, sources = self.state.catalogue.labels(lists.places[is_filled])
-        if batch.is_fallback.any():
-            sources[np.repeat(batch.is_fallback, lengths)] = FALLBACK
-        return lengths, ids, lists.scores[is_filled], sources, lists.reasons[is_filled]
+        return lists, batch.is_fallback

@@ -68,10 +68,12 @@ class Request:
         return Lists(*(np.take_along_axis(column, order, 1) for column in both))
 
     def _pruned_top(self, n: int, only_new: bool) -> Lists:
-        best = np.full((len(self.users), n), -np.inf, np.float32)
-        places = np.full(best.shape, -1, np.int32)
+        shape = len(self.user_ids), n
+        best, places = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        best.fill(-np.inf)
+        places.fill(-1)
         side, is_fallback = user_side(self.state, self.users), self.users.is_fallback
-        if not is_fallback.any():
+        if not np.count_nonzero(is_fallback):
             self._search(side, False, only_new, best, places)
         else:
             # Each user takes part in one of two searches, and sits out the other with a full heap.

@@ -15,7 +15,7 @@ from indirect_rec.catalogue.entries import SOURCES
 from indirect_rec.ranking.request import REASONS
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Recommendations:
     """One list, best first. Iterating gives its ids.
 

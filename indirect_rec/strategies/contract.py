@@ -151,8 +151,7 @@ def borrow(base: Base, weights: SparseRows, *, anchored: bool) -> tuple[Floats, 
 
     Anchored, it is the user's anchor plus the weighted deviations from that anchor.
     """
-    left_over = 1 - np.bincount(weights.owners, weights.data, len(weights))
-    anchors = np.outer(left_over * anchored, base.typical_item).astype(np.float32)
+    anchors = (anchored * (1 - weights.sums()))[:, None] * base.typical_item
     return (anchors + weights @ base.profiles, None) if base.factors else (anchors, weights)
 
 

@@ -42,15 +42,8 @@ class UserBatch:
     ) -> UserBatch:
         """Give `vectors` for a factor model, with zeros for a user of whom nothing is known."""
         if vectors is not None:
-            return cls(
-                rows,
-                vectors,
-                base.spread(vectors),
-                histories,
-                likes,
-                seen,
-                np.asarray(~vectors.any(1)),
-            )
+            spread, is_zero = base.spread_and_zeros(vectors)
+            return cls(rows, vectors, spread, histories, likes, seen, is_zero)
         is_fallback = rows < 0
         is_fallback[likes.owners[likes.data > 0]] = False
         batch = cls(rows, rows, rows, histories, likes, seen, is_fallback)

@@ -148,7 +148,7 @@ def _is_admitted(state: State, user: Id | None, on_unknown: OnUnknown) -> bool:
 def batch_of(state: State, users: Users) -> UserBatch:
     known, base, rows = state.known, state.known.base, users.rows
     is_trained = base.trained_users[rows] & (rows >= 0)
-    all_trained = bool(is_trained.all())
+    all_trained = np.count_nonzero(is_trained) == len(rows)
     if known.histories is None:
         histories = SparseRows.empty(len(rows))
     elif all_trained:
@@ -156,7 +156,7 @@ def batch_of(state: State, users: Users) -> UserBatch:
     else:  # A user with no row reads an empty one.
         stored = [known.histories.take(rows[rows >= 0]), SparseRows.empty(1)]
         histories = SparseRows.stack(stored).take(np.where(rows >= 0, np.cumsum(rows >= 0) - 1, -1))
-    likes, seen = histories.with_data(known.taste.likes(histories.data)), histories
+    likes, seen = known.as_likes(histories), histories
     vectors = base.user_vectors(rows) if base.factors else None
 
     further = _further_histories(state, users)

@@ -72,4 +72,4 @@ class Blend:
         return np.exp(np.minimum(exponents, LARGEST_EXPONENT)) * (evidence.nearest.similarity > 0)
 
     def history_scales(self, likes: SparseRows) -> Floats:
-        return (likes.lengths.astype(np.float32) + 1) ** -self.history[1]
+        return np.power(likes.lengths + 1, -self.history.item(1), dtype=np.float32)

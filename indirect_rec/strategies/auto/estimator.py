@@ -60,7 +60,7 @@ class AutoEstimator(Estimator):
 
     def user_side(self, known: Known, users: UserBatch) -> UserSide:
         blend = self.chosen.blend
-        strength = self.chosen.gain * blend.history[0]
+        strength = self.chosen.gain * blend.history.item(0)
         return UserSide(
             users.spread[:, None], blend.history_scales(users.likes), strength * users.spread
         )
@@ -116,5 +116,6 @@ class AutoEstimator(Estimator):
             features, known.features, self.chosen.blocks, self.facts, donors, predicted
         )
         if self.chosen.signal_range is not None:
-            evidence.item_signals = evidence.item_signals.clip(*self.chosen.signal_range)
+            least, most = self.chosen.signal_range
+            evidence.item_signals = np.minimum(np.maximum(evidence.item_signals, least), most)
         return evidence, similarity
