@@ -156,11 +156,13 @@ def measure(model: Any, matrix: Sparse, split: Split) -> dict[str, Any]:
     users, items = np.arange(len(split.user_ids)), np.arange(len(split.item_ids))
 
     def ndcgs(scores: Floats, truth: str, allowed: Mask | bool = True) -> pd.Series:
-        lists = top_lists(np.where(allowed, scores, -np.inf), N, split.seen)
+        left_out = split.seen + split.passed if truth == "mixed" else split.seen
+        lists = top_lists(np.where(allowed, scores, -np.inf), N, left_out)
         return ranking_metrics(lists, split.truth[truth])["ndcg"]
 
     def new_share(scores: Floats) -> str:
-        return f"{cold_items_precision(top_lists(scores, N, split.seen), split.is_new):.1%}"
+        lists = top_lists(scores, N, split.seen + split.passed)
+        return f"{cold_items_precision(lists, split.is_new):.1%}"
 
     scores = rec.score_matrix(users, items)
     alone, mixed = ndcgs(scores, "mixed", ~split.is_new), ndcgs(scores, "mixed")

@@ -178,6 +178,15 @@ class ItemSimilarities(BaseModel):
     item_ids: Sequence[Id] | None = None
     trained_items: Mask | None = None
 
+    def __post_init__(self) -> None:
+        """Copy the matrices, as `Factors` copies its arrays."""
+        if sp.issparse(self.similarity):
+            self.similarity = sp.csr_matrix(self.similarity, copy=True)
+        else:
+            self.similarity = np.array(self.similarity)
+        if self.histories is not None:
+            self.histories = sp.csr_matrix(self.histories, copy=True)
+
     @property
     def n_users(self) -> int:  # type: ignore[override]
         return 0 if self.histories is None else self.histories.shape[0]

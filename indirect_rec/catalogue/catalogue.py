@@ -145,7 +145,10 @@ class Catalogue:
             hashes = [*forgotten, id_hashes(merged.records.ids[spare])]
             oldest = first_to_merge([len(run) for run in hashes])
             forgotten = (*hashes[:oldest], np.unique(np.concatenate(hashes[oldest:])))
-        segment = Segment.of(merged if kept.all() else merged.take(np.flatnonzero(kept)))
+        if not kept.all():
+            merged = merged.take(np.flatnonzero(kept))
+            merged = replace(merged, records=merged.records.without_empty_columns())
+        segment = Segment.of(merged)
         return Catalogue(
             (*self.segments[:first], segment), (*status[:first], marks[kept]), forgotten
         )

@@ -40,6 +40,16 @@ class Table:
         cells = self.columns.get(name)
         return np.full(len(self), None) if cells is None else cells
 
+    def without_empty_columns(self) -> Table:
+        def is_empty(cells: NDArray[Any]) -> bool:
+            return (
+                all(cell is None for cell in cells)
+                if cells.dtype == object
+                else np.isnan(cells).all()
+            )
+
+        return Table(self.ids, {name: c for name, c in self.columns.items() if not is_empty(c)})
+
     @classmethod
     def stack(cls, tables: Sequence[Table]) -> Table:
         names = dict.fromkeys(name for table in tables for name in table.columns)

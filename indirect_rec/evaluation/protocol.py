@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -79,9 +78,7 @@ def evaluate(
     data = (
         split_by_time(*tables, cutoff=cutoff, **how) if by_time else split_at_random(*tables, **how)
     )
-    ignores_time = not by_time and "timestamp" in data.train_events
-    if ignores_time:  # Given timestamps, `wrap` prepares for the future, which this test is not.
-        data = replace(data, train_events=data.train_events.drop(columns="timestamp"))
+    ignores_time = not by_time and "timestamp" in data.test_events
     with _timed("training the base model"):
         if train is None:
             data = in_likes(data, min_weight)

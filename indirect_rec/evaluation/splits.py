@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,15 @@ class Split:
         return self.matrix(self.train_events[PAIR])
 
     @cached_property
+    def passed(self) -> Sparse:
+        """The likes of new items that the mixed test doesn't sample, users by all items.
+
+        A known item's other likes are in training, and so out of the list. These stay out too,
+        or they would count against new items as misses.
+        """
+        return self.matrix(self.test_events.loc[~self.test_events["in_mixed"], PAIR])
+
+    @cached_property
     def truth(self) -> dict[str, Sparse]:
         """What the `"new"`, `"known"` and `"mixed"` lists should hold, users by all items."""
         events = self.test_events
@@ -112,7 +121,11 @@ def split_at_random(
     held_out = (rng.random(pairs.max() + 1) < HELD_OUT_SHARE)[pairs]
     chosen_items = rng.permutation(_sorted_ids(events["item_id"]))
     hidden = events["item_id"].isin(chosen_items[: _how_many(hidden_share, len(chosen_items))])
-    return _assemble(events.assign(in_mixed=held_out), items, held_out | hidden, min_weight, rng)
+    split = _assemble(events.assign(in_mixed=held_out), items, held_out | hidden, min_weight, rng)
+    # Given timestamps, `wrap` prepares for the future, which this test is not.
+    return replace(
+        split, train_events=split.train_events.drop(columns="timestamp", errors="ignore")
+    )
 
 
 def split_by_time(

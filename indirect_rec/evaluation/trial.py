@@ -39,6 +39,8 @@ class Trial:
     def served(self, rec: Recommender, kind: str, **options: Any) -> Rows:
         """Return the lists that a recommender serves."""
         candidates = None if kind == "mixed" else self.candidates[kind]
+        if kind == "mixed" and self.split.passed.nnz:
+            options["exclude"] = self.split.passed[self.users].tolil().rows.tolist()
         served = rec.recommend_many(self.users, self.n, candidates=candidates, **options).to_frame()
         lists = np.full((len(self.users), self.n), metrics.EMPTY)
         lists[self.users.searchsorted(served["user_id"]), served["rank"] - 1] = served["item_id"]
@@ -50,7 +52,8 @@ class Trial:
         for users in self.batches():
             scores, seen = scorer(users), self.split.seen[users]
             for kind, rows in self.candidates.items():
-                pieces[kind].append(self.best_of(rows, scores[:, rows], seen))
+                left_out = seen + self.split.passed[users] if kind == "mixed" else seen
+                pieces[kind].append(self.best_of(rows, scores[:, rows], left_out))
         return {kind: np.concatenate(lists) for kind, lists in pieces.items()}
 
     def batches(self) -> list[Rows]:

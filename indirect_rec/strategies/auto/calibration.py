@@ -15,8 +15,9 @@ from indirect_rec.strategies.auto.rehearsal import DISCOUNTS, TOP, Rehearsal, to
 from indirect_rec.strategies.auto.stand_in import StandIn
 
 MOST_RIVALS = 10_000
-GAINS, USUAL_GAIN = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4), 0.7
+GAINS = (0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
+FAIR_COLUMN = int(SHARES.searchsorted(HIDDEN_SHARE)) - 1
 CAUTION = 0.5  # in standard errors
 # However much one fold gains from new items, the other may not lose more than this.
 MOST_LOSS = 0.1
@@ -92,7 +93,7 @@ class Contest(NamedTuple):
         return np.array([np.bincount(users, row, len(self.new_scores)) for row in discounted])
 
 
-def by_contest(contests: list[Contest]) -> tuple[float, float]:
+def by_contest(contests: list[Contest], typical_score: float) -> tuple[float, float]:
     """The gain and offset under which mixed lists do best, by their geometric mean over folds."""
     needed = [np.concatenate([c.offsets_needed(gain) for c in contests]) for gain in GAINS]
     offsets = np.array([np.quantile(each.clip(-1e3), SHARES) for each in needed], np.float32)
@@ -105,17 +106,15 @@ def by_contest(contests: list[Contest]) -> tuple[float, float]:
     best = np.unravel_index(merit.argmax(), merit.shape)
     variances = [(r - r[best]).var(axis=2) / r.shape[2] / r[best].mean() ** 2 for r in results]
     shortfall, noise = merit[best] - merit, np.sqrt(np.sum(variances, axis=0))
-    # Noise would decide among the settings about as good as the best, so take their middle.
+    # Noise would decide among the settings about as good as the best, so take their middle;
+    # or the hidden items' own share of the slots, if that is as good. More takes a clear gain.
     columns = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
-    column = columns[(len(columns) - 1) // 2]
-    # More than the hidden items' own share of the slots takes a clear gain.
-    while (
-        SHARES[column] > HIDDEN_SHARE
-        and (shortfall <= STANDARD_ERRORS * noise)[:, column - 1].any()
-    ):
+    column = max(columns[(len(columns) - 1) // 2], FAIR_COLUMN * (columns[-1] >= FAIR_COLUMN))
+    while column > FAIR_COLUMN and (shortfall <= STANDARD_ERRORS * noise)[:, column - 1].any():
         column -= 1
     rows = np.flatnonzero(merit[:, column] >= merit[:, column].max() - CAUTION * noise[:, column])
-    row = min(rows.tolist(), key=lambda row: abs(GAINS[row] - USUAL_GAIN))
+    # Of the gains that do as well, take the one that scores a typical new item as a known one.
+    row = rows[np.abs(np.take(GAINS, rows) * typical_score + offsets[rows, column]).argmin()]
     return GAINS[row], float(offsets[row, column])
 
 
@@ -128,7 +127,7 @@ def by_agreement(rehearsals: list[Rehearsal], scores: list[Floats]) -> tuple[flo
         ours.append(np.take_along_axis(matrix, best, 1).ravel())
         theirs.append(np.take_along_axis(base_scores, best, 1).ravel())
     x, y = np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)
-    gain = max(np.mean((x - x.mean()) * y) / max(x.var(), 1e-12), GAINS[0] / 4)
+    gain = max(np.mean((x - x.mean()) * y) / max(x.var(), 1e-12), GAINS[0])
     return float(gain), float(y.mean() - gain * x.mean())
 
 

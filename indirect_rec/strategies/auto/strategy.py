@@ -97,7 +97,9 @@ def _choose(
         gain, offset = by_agreement(rehearsals, scores)
     else:
         staged = zip(rehearsals, rivals, scores, strict=True)
-        gain, offset = by_contest([Contest.hold(known, *each) for each in staged])
+        gain, offset = by_contest(
+            [Contest.hold(known, *each) for each in staged], float(scores[0].mean())
+        )
     signals = np.vstack([rehearsal.evidence.item_signals for rehearsal in rehearsals])
     signal_range = np.stack([signals.min(axis=0), signals.max(axis=0)])
     return Settings(blend, blocks, n_donors, gain, offset, validated_gain, signal_range)
