@@ -20,6 +20,8 @@ from indirect_rec.strategies.contract import Estimates, widened
 from indirect_rec.times import as_seconds
 
 CHUNK = 128
+# An estimate goes by this many of the item's clicks, so that one more costs no more on a hit.
+LATEST_CLICKS = 5000
 
 
 def known_entries(known: Known, records: Table) -> Entries:
@@ -130,7 +132,7 @@ def _starting_points(state: State, from_content: Estimates, positions: Rows) -> 
 
 def _audience(state: State, id_: Id, position: int) -> tuple[SparseRows, int]:
     """The known users who met the item, by liking, and the number of all users who liked it."""
-    (ids, weights), taste = state.log.audience_of(id_), state.known.taste
+    (ids, weights, n_clicks), taste = state.log.audience_of(id_, LATEST_CLICKS), state.known.taste
     ids, weights = ids[~np.isnan(weights)], weights[~np.isnan(weights)]
     users = state.model_ids.users.rows(ids)
     if len(strangers := np.flatnonzero(users < 0)):
@@ -142,4 +144,5 @@ def _audience(state: State, id_: Id, position: int) -> tuple[SparseRows, int]:
     users, weights, _ = combine_repeats(users, weights, taste)
     likes = taste.likes(weights)
     is_known = (users >= 0) & state.known.base.trained_users[users.clip(0)]
-    return SparseRows.from_padded(users[None], (likes * is_known)[None]), int((likes > 0).sum())
+    n_fans = round((likes > 0).sum() * max(n_clicks / LATEST_CLICKS, 1))
+    return SparseRows.from_padded(users[None], (likes * is_known)[None]), n_fans

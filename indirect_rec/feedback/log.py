@@ -51,14 +51,15 @@ class EventLog:
         ]
         return _in_time_order(found)
 
-    def audience_of(self, item: Id) -> tuple[NDArray[Any], Floats]:
-        """The users who clicked the item and the weights, in time order."""
-        found = [
-            (run.users, run, run.clicks_by_item[item])
-            for run in self.runs
-            if item in run.clicks_by_item
-        ]
-        return _in_time_order(found)
+    def audience_of(self, item: Id, most: int) -> tuple[NDArray[Any], Floats, int]:
+        """The users and weights of the item's last clicks, in time order, and the number of all."""
+        found, total = [], 0
+        for run in reversed(self.runs):
+            if item in run.clicks_by_item:
+                rows = run.clicks_by_item[item]
+                found.append((run.users, run, rows[max(len(rows) + total - most, 0) :]))
+                total += len(rows)
+        return *_in_time_order(found[::-1]), total
 
 
 def _in_time_order(found: list[tuple[NDArray[Any], Events, Rows]]) -> tuple[NDArray[Any], Floats]:
