@@ -38,6 +38,7 @@ class Split:
     items: pd.DataFrame
     train_events: pd.DataFrame
     test_events: pd.DataFrame
+    passed_events: pd.DataFrame
 
     @property
     def is_new(self) -> Mask:
@@ -63,12 +64,12 @@ class Split:
 
     @cached_property
     def passed(self) -> Sparse:
-        """The likes of new items that the mixed test doesn't sample, users by all items.
+        """The pairs with new items that the mixed test doesn't sample, users by all items.
 
-        A known item's other likes are in training, and so out of the list. These stay out too,
+        A known item's other pairs are in training, and so out of the list. These stay out too,
         or they would count against new items as misses.
         """
-        return self.matrix(self.test_events.loc[~self.test_events["in_mixed"], PAIR])
+        return self.matrix(self.passed_events)
 
     @cached_property
     def truth(self) -> dict[str, Sparse]:
@@ -184,7 +185,9 @@ def _assemble(
     train, test = events[~is_test].drop(columns="in_mixed"), events[is_test]
     users, known = _sorted_ids(train["user_id"]), rng.permutation(_sorted_ids(train["item_id"]))
     is_repeat = pd.concat([train[PAIR], test[PAIR]]).duplicated().iloc[len(train) :]
-    test = test[is_liked(test, min_weight) & ~is_repeat & test["user_id"].isin(users)]
+    is_countable = ~is_repeat & test["user_id"].isin(users)
+    passed = test.loc[is_countable & ~test["in_mixed"], PAIR]
+    test = test[is_countable & is_liked(test, min_weight)]
     on_new = ~test["item_id"].isin(known)
     new = rng.permutation(_sorted_ids(test.loc[on_new, "item_id"]))
     if len(known) < 2 or len(new) < 2 or on_new.all():
@@ -207,6 +210,7 @@ def _assemble(
         items=records.assign(item_id=np.arange(len(records))).reset_index(drop=True),
         train_events=by_row(train),
         test_events=by_row(test),
+        passed_events=by_row(passed[passed["item_id"].isin(new)]),
     )
 
 

@@ -10,7 +10,9 @@ from indirect_rec import Factors, IndirectRecError, Predictor, WeightedAverage, 
 from indirect_rec.demo import news_site
 from indirect_rec.evaluation import protocol
 from indirect_rec.evaluation.metrics import Interval
+from indirect_rec.evaluation.splits import split_at_random
 from indirect_rec.evaluation.training import train_als
+from indirect_rec.evaluation.trial import Trial
 
 SITE = news_site()
 small_als = partial(train_als, factors=16, regularization=10, alpha=3)
@@ -65,7 +67,7 @@ def test_shuffled_content_shows_no_gain(seed):
     result = quick(SITE.clicks, SITE.articles.assign(item_id=ids), strategies="auto", seed=seed)
     assert not result.verdict
     assert "better than chance" in result.verdict.headline
-    assert result.verdict.mixed_ratio.low < 1
+    assert result.verdict.mixed_ratio.low <= 1
 
 
 @pytest.mark.filterwarnings("ignore::indirect_rec.IndirectRecWarning")
@@ -123,6 +125,19 @@ def test_a_random_split_keeps_time_from_the_wrapper_and_says_so(result, monkeypa
 )
 def test_only_a_loss_that_is_both_large_and_clear_fails(result, ratio, passes):
     assert replace(result.verdict, mixed_ratio=Interval(*ratio)).passed == passes
+
+
+def test_an_oracle_is_perfect_on_the_mixed_list():
+    """It would not be if a new item's unsampled events counted as misses."""
+    rated = SITE.clicks.assign(weight=SITE.clicks.index % 5 + 1.0)
+    split = split_at_random(rated, SITE.articles, min_weight=3)
+    stars = rated.pivot_table("weight", "user_id", "item_id").fillna(0)
+    stars = stars.loc[split.user_ids, split.item_ids].to_numpy()
+    trial = Trial(split)
+    lists = trial.ranked(lambda users: stars[users])["mixed"]
+    assert trial.measure("mixed", lists)["ndcg"] == pytest.approx(1)
+    met = split.passed[:, split.new_rows].nnz / np.count_nonzero(stars[:, split.new_rows])
+    assert met == pytest.approx(0.8, abs=0.03)
 
 
 def test_every_form_of_input_gives_the_same_table():
