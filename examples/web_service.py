@@ -104,7 +104,7 @@ class Handler(BaseHTTPRequestHandler):
 
 def save_demo(folder: Path) -> None:
     site = demo.news_site()
-    ids = {"user_ids": site.user_ids, "item_ids": site.item_ids}
+    ids: dict[str, Any] = {"user_ids": site.user_ids, "item_ids": site.item_ids}
     wrap(site.train_als(), site.articles, interactions=site.clicks, **ids).save(folder)
 
 

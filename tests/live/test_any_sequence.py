@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -25,7 +25,9 @@ NEW = ["n0", "n1", "n2", 1003, 1004, ("shop", 5)]
 USERS = ["u0", "u1", "u2", "visitor", 99]
 
 item_ids = st.sampled_from(NEW + KNOWN)
-contents = st.integers(0, 11).map(record) | st.sampled_from([{}, {"title": "lions and bread"}])
+contents = st.integers(0, 11).map(record) | st.sampled_from(
+    [{"title": ""}, {"title": "lions bread"}]
+)
 events = st.tuples(st.sampled_from(USERS), item_ids, st.sampled_from([1.0, 3.0, -1.0]))
 
 
@@ -63,7 +65,11 @@ class LiveCatalogue(RuleBasedStateMachine):
         self.records |= items
         self.removed -= items.keys()
 
-    @rule(ids=st.lists(item_ids, max_size=3))
+    @initialize()
+    def start_with_a_few_new_items(self):
+        self.add_or_edit({id_: record(number) for number, id_ in enumerate(NEW[:4])}, life=0)
+
+    @rule(ids=st.lists(item_ids, min_size=1, max_size=3))
     def remove(self, ids):
         self.rec.remove_items(ids, on_unknown="skip")
         self.removed |= set(filter(self.was_added, ids))
@@ -108,7 +114,6 @@ class LiveCatalogue(RuleBasedStateMachine):
             pickle.dumps((self.rec, self.reader, self.prepared, self.clock))
         )
 
-    @precondition(lambda self: self.records or self.removed or self.events)
     @invariant()
     def answers_as_if_given_at_once(self):
         self.assert_as_if_given_at_once(self.rec)

@@ -1,5 +1,6 @@
 """Wrap and rank 20,000 users by 20,000 items, in a process with no room for all their scores."""
 
+import os
 import re
 import resource
 from pathlib import Path
@@ -52,5 +53,7 @@ def main():
 
 
 if __name__ == "__main__":
-    with threadpool_limits(2):  # each BLAS thread reserves a buffer, which counts against the cap
+    # Each thread has working memory of its own, so the cap is for a stated number of them.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    with threadpool_limits(1):
         main()
