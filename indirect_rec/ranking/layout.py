@@ -30,7 +30,7 @@ from indirect_rec.sparse import Postings, SparseRows, add_postings
 from indirect_rec.strategies.contract import UserSide, damp
 
 BLOCK = 64  # items; their vectors stay in the fastest cache while a tile of users passes
-AXES_AT_ONCE = 4
+AXES_AT_ONCE, BLOCKS_AT_ONCE = 4, 256
 TILE, MOST_TILE_CELLS = 32, 1 << 17
 
 _damp = helper(damp)
@@ -66,19 +66,23 @@ class Layout:
         chosen = vectors if items is None else vectors[items]
         n_items, width = chosen.shape
         mean = chosen.sum(axis=0, dtype=np.float64) / max(n_items, 1)
-        squares = np.square(chosen - mean.astype(np.float32))
+        squares = chosen - mean.astype(np.float32)
+        squares *= squares
         variance = squares.sum(axis=0) / max(n_items, 1)
         distances = np.sqrt(squares @ (1 / np.maximum(variance, 1e-30)))
         del squares
         order = np.argsort(-distances)
         slots = order if items is None else items[order]
 
-        padded = np.zeros((_round_up(n_items, BLOCK), _round_up(width, AXES_AT_ONCE)), np.float32)
-        padded[:n_items, :width] = chosen[order]
-        blocks = padded.reshape(-1, BLOCK, padded.shape[1]).transpose(0, 2, 1).reshape(-1, BLOCK)
+        # The last block is filled up with repeats, which the search ignores.
+        by_block = np.resize(order, (_round_up(n_items, BLOCK) // BLOCK, BLOCK))
+        blocks = np.zeros((len(by_block), _round_up(width, AXES_AT_ONCE), BLOCK), np.float32)
+        for start in range(0, len(blocks), BLOCKS_AT_ONCE):
+            some = slice(start, start + BLOCKS_AT_ONCE)
+            blocks[some, :width] = chosen[by_block[some]].transpose(0, 2, 1)
         return cls(
             slots.astype(np.int32),
-            np.ascontiguousarray(blocks),
+            blocks.reshape(-1, BLOCK),
             mean.astype(np.float32),
             np.sqrt(variance),
             distances[order[::BLOCK]],
