@@ -29,7 +29,12 @@ from indirect_rec.evaluation.training import train_als
 from indirect_rec.evaluation.trial import Trial
 
 STRATEGIES = ("auto", "ridge", "dropoutnet", "soft_clusters")
-UPDATERS = {"default warm-up": None, "mean prototype": ProtoCF(episodes=0), "ProtoCF": ProtoCF()}
+UPDATERS = {
+    "default warm-up": None,
+    "mean prototype": ProtoCF(episodes=0),
+    "ProtoCF": ProtoCF(),
+    "ProtoCF, weight 1": ProtoCF(weight=1),
+}
 TAIL, TAIL_LIST, SHOTS = 20, 50, (1, 3, 5)
 QUESTIONS, RANDOM_DRAWS = (5, 10, 20), 3
 SESSION, NEXT_EVENTS, RECENT_SECONDS = 5, 5, 28 * 86_400

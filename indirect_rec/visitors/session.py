@@ -19,7 +19,8 @@ from indirect_rec.parts import part
 from indirect_rec.sparse import SparseRows
 from indirect_rec.visitors.fold_in import HistoryEncoder
 
-BATCH, RIVALS, RATE = 64, 512, 0.01
+BATCH, RATE = 64, 0.01
+FADE = 0.9  # of an event's weight, at each later one
 SAMPLED_USERS, MOST_HELD_OUT = 10_000, 256
 
 
@@ -29,11 +30,11 @@ class SessionGRU(HistoryEncoder):
     """Turns a new user's latest `length` events into a vector that points at the next one.
 
     It needs a factor model, interactions with timestamps and, to train, torch. Training takes at
-    most `steps`, and stops sooner once held-out users' next items stop getting likelier.
+    most `steps`, and stops sooner once held-out users' next items stop getting closer.
     """
 
-    steps: int = 400
-    hidden: int = 96
+    steps: int = 200
+    hidden: int = 64
     length: int = 20
     fitted: Network | None = field(default=None, repr=False, kw_only=True)
 
@@ -55,7 +56,8 @@ class SessionGRU(HistoryEncoder):
         assert self.fitted is not None
         base, weights, axes = known.base, self.fitted.weights, self.fitted.axes
         inputs = _inputs((profiles - base.centre) @ axes)
-        likes, state = known.taste.likes(histories.data), np.zeros((len(histories), self.hidden))
+        likes = known.taste.likes(histories.data)
+        state = np.zeros((len(histories), len(weights["out"])))
         for back in range(min(self.length, histories.lengths.max(initial=0)), 0, -1):
             seats = np.flatnonzero(histories.lengths >= back)
             entries = histories.indptr[seats + 1] - back
@@ -69,16 +71,16 @@ class SessionGRU(HistoryEncoder):
     def _learn(self, sequences: SparseRows, items: Floats, rng: np.random.Generator) -> Weights:
         width, hidden, inputs = items.shape[1], self.hidden, _inputs(items)
         first = layer("input", width, 3 * hidden, rng) | layer("gates", hidden, 2 * hidden, rng)
-        first |= layer("state", hidden, hidden, rng) | layer("out", hidden, width, rng)
-        first["out"] *= 0
+        first |= layer("state", hidden, hidden, rng) | layer("out", hidden + width, width, rng)
+        # It starts by recommending more of the same, and learns what order adds to that.
+        first["out"] = np.eye(hidden + width, width, -hidden, np.float32) / 2
 
         def batch(users: Rows) -> tuple[Any, ...]:
             entries, is_real = _windows(sequences, users, self.length + 1, rng)
             positions, signs = sequences.indices[entries], np.sign(sequences.data[entries])
             is_target = (is_real & (signs > 0))[1:]
-            rivals = items[rng.choice(len(items), min(RIVALS, len(items)), replace=False)]
             events = (inputs[positions] * signs[..., None])[:-1]
-            return events, is_target, items[positions[1:][is_target]], rivals
+            return events, is_target, inputs[positions[1:][is_target]]
 
         held_out = min(len(sequences) // 10, MOST_HELD_OUT)
         check = batch(np.arange(held_out))
@@ -87,10 +89,10 @@ class SessionGRU(HistoryEncoder):
 
         def loss(torch: Any, weights: Weights) -> Any:
             users = held_out + chances.searchsorted(rng.random(BATCH) * chances[-1])
-            return _surprise(torch, weights, *map(torch.from_numpy, batch(users)))
+            return _error(torch, weights, *map(torch.from_numpy, batch(users)))
 
         def held_out_loss(weights: Weights) -> float:
-            return _surprise(np, weights, *check)
+            return _error(np, weights, *check)
 
         return train(first, loss, self.steps, RATE, held_out_loss if check[1].any() else None)
 
@@ -111,7 +113,7 @@ def _sequences(known: Known, rng: np.random.Generator) -> SparseRows:
     if times is None or times.min() == times.max():
         raise EventError(
             "SessionGRU learns from the order of events, and these interactions have none. Pass "
-            "them as a table with a timestamp column."
+            'them as a table with a timestamp column, and in evaluate() use split="time".'
         )
     order = np.lexsort([rng.random(len(times)), times, histories.owners])
     likes = known.taste.likes(histories.data[order])
@@ -138,20 +140,23 @@ def _inputs(items: Floats) -> Floats:
 
 
 def _step(xp: Any, weights: Weights, state: Any, events: Any) -> Any:
-    hidden, incoming = state.shape[1], linear(weights, "input", events)
+    """The state is the GRU's own, followed by a fading sum of the events that bypasses it."""
+    hidden, incoming = len(weights["state"]), linear(weights, "input", events)
+    state, trace = state[:, :hidden], state[:, hidden:]
     gates = sigmoid(xp, incoming[:, hidden:] + linear(weights, "gates", state))
     update, reset = gates[:, :hidden], gates[:, hidden:]
     candidate = xp.tanh(incoming[:, :hidden] + linear(weights, "state", reset * state))
-    return state + update * (candidate - state)
+    return xp.hstack([state + update * (candidate - state), FADE * trace + (1 - FADE) * events])
 
 
-def _surprise(
-    xp: Any, weights: Weights, events: Any, is_target: Any, targets: Any, rivals: Any
-) -> Any:
-    """The cross-entropy of each next item against a random sample of rivals."""
-    states = [xp.zeros((events.shape[1], len(weights["state"])), dtype=xp.float32)]
+def _error(xp: Any, weights: Weights, events: Any, is_target: Any, targets: Any) -> Any:
+    """The squared distance from each prediction to the next item's direction.
+
+    In whitened coordinates that is a squared error over all items' scores, so no negatives need
+    sampling. A softmax suits vectors that were trained with one; most factor models' were not.
+    """
+    states = [xp.zeros((events.shape[1], len(weights["out"])), dtype=xp.float32)]
     for step in events:
         states.append(_step(xp, weights, states[-1], step))
-    users = linear(weights, "out", xp.stack(states[1:])[is_target]) / targets.shape[1] ** 0.5
-    margins = users @ rivals.T - (users * targets).sum(-1)[:, None]
-    return xp.log1p(xp.exp(margins.clip(-30, 30)).sum(-1)).sum() / max(len(users), 1)
+    users = linear(weights, "out", xp.stack(states[1:])[is_target])
+    return ((users - targets) ** 2).sum() / max(len(users), 1)

@@ -4,7 +4,7 @@ import pytest
 from methods.shop import CITIES, KNOWN, NEW, USERS, on_topic, shop, topic
 from numpy.testing import assert_allclose, assert_array_equal
 
-from indirect_rec import DropoutNet, Factors, load
+from indirect_rec import DropoutNet, Factors, IndirectRecWarning, load
 from indirect_rec.errors import ContentError, IdError, OptionError, UnknownIdError
 
 NEWCOMERS = pd.DataFrame({"user_id": 1000 + np.arange(5), "city": CITIES, "age": 30})
@@ -79,6 +79,11 @@ def test_profiles_survive_saving_and_rewrapping(rec, tmp_path):
     assert_allclose(again.score_matrix(users, KNOWN), rec.score_matrix(users, KNOWN), atol=1e-5)
     assert not loaded.rewrap(shop().model, users=shop().users).has_user(1001)
     assert not loaded.rewrap(shop().model, users=None).has_user(1001)
+
+
+def test_profiles_that_say_nothing_draw_a_warning():
+    with pytest.warns(IndirectRecWarning, match="The users' content predicts"):
+        shop().wrap(users=shop().users.assign(city=np.take(CITIES, USERS // 40), age=None))
 
 
 def test_mistakes_are_named(rec):

@@ -48,6 +48,7 @@ def test_the_ensemble_runs_from_the_base_model_to_the_few_shot_score(ratings):
     assert not np.allclose(base, few_shot, atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:The items' content predicts")
 @pytest.mark.parametrize("ratings", [False, True])
 def test_first_events_place_items_whose_content_says_nothing(updater, ratings, tmp_path):
     items = shop().items.drop(columns="topic")

@@ -8,7 +8,16 @@ import pytest
 from methods.shop import KNOWN, N_KNOWN, NEW, TOPICS, USERS, on_topic, shop, topic
 from numpy.testing import assert_allclose, assert_array_equal
 
-from indirect_rec import DropoutNet, ProtoCF, Ridge, SessionGRU, SoftClusters, evaluate, load
+from indirect_rec import (
+    DropoutNet,
+    Factors,
+    ProtoCF,
+    Ridge,
+    SessionGRU,
+    SoftClusters,
+    evaluate,
+    load,
+)
 from indirect_rec.errors import ModelError, OptionError
 
 QUICK = {"ridge": "ridge", "soft_clusters": "soft_clusters", "dropoutnet": DropoutNet(75, 32)}
@@ -83,6 +92,7 @@ def test_evaluate_finds_it_better_than_random(strategy):
     assert table.loc[("new", "ours"), "ndcg"] > 2 * table.loc[("new", "random"), "ndcg"]
 
 
+@pytest.mark.filterwarnings("ignore:The items' content predicts")
 def test_ridge_is_the_textbook_regression():
     from sklearn.linear_model import Ridge as Textbook
 
@@ -94,6 +104,7 @@ def test_ridge_is_the_textbook_regression():
     assert_allclose(rec.item_vectors(NEW).vectors, expected, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The items' content predicts")
 def test_ridge_trusts_content_only_as_far_as_it_predicts():
     noise = dict(enumerate(np.random.default_rng(0).normal(size=(N_KNOWN, 40))))
     penalties = [shop().wrap(items=items).summary().settings["penalty"] for items in (None, noise)]
@@ -201,3 +212,22 @@ assert len(rec.recommend(None, 5, history=["x", 3])) == 5
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "rec"], check=True)
+
+
+def test_a_tiny_catalogue_is_enough(strategy):
+    model = Factors(shop().model.users, shop().model.items[:3])
+    events, items = shop().events.query("item_id < 3"), shop().items[:8]
+    rec = shop().wrap(model, items, interactions=events, strategy=strategy)
+    buyer = events.query("item_id == 1")["user_id"].iloc[0]
+    assert rec.recommend(buyer, 1, candidates=[5, 6, 7]).ids == [6]
+
+
+@pytest.mark.parametrize("method", [{"updater": ProtoCF(5)}, {"history_encoder": SessionGRU(5, 8)}])
+def test_evaluate_takes_the_other_methods_as_options(method):
+    pytest.importorskip("torch")
+    events = shop().events
+    events = events.assign(timestamp=events["item_id"] + events["user_id"] / 4)
+    curve = evaluate(
+        events, shop().items, strategies=["ridge"], split="time", n=5, **method
+    ).warm_up
+    assert curve.loc[("ridge", 3), "ndcg"] > 0.2
