@@ -222,7 +222,7 @@ def speed(case: Case) -> None:
             lambda click: mf.recommend(click[0], 10),
         ),
     }
-    print(f"\nMicroseconds a click, best 10 of {len(item_ids):,} items, one thread")
+    print(f"\nCPU microseconds a click, best 10 of {len(item_ids):,} items, one thread")
     print(f"{'':12} {'flurs':>9} {'ours':>9} {'ratio':>7}")
     for name, (their_call, our_call) in pairs.items():
         rounds = [(timed(their_call, theirs), timed(our_call, clicks)) for _ in range(ROUNDS)]
@@ -231,10 +231,10 @@ def speed(case: Case) -> None:
 
 
 def timed(call, clicks: list) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     for click in clicks[-TIMED_CLICKS:]:
         call(click)
-    return (time.perf_counter() - start) / TIMED_CLICKS * 1e6
+    return (time.process_time() - start) / TIMED_CLICKS * 1e6
 
 
 def main() -> None:
