@@ -68,6 +68,9 @@ def fit(
 
     histories, times = _by_position(training, item_rows)
     taste = _taste(training, base)
+    if histories is not None and taste.is_rating and len(np.unique(histories.data)) == 1:
+        # These interactions say what was seen, and not how it was rated.
+        histories = histories.with_data(np.full(len(histories.data), taste.plain_like))
     known = Known(
         base, known_ids, index, kernel, taste, histories, times, _popularity(base, histories, taste)
     )
@@ -143,7 +146,7 @@ def _by_position(training: Training, item_rows: Rows) -> tuple[SparseRows | None
 
 def _taste(training: Training, base: Base) -> Taste:
     is_rating = training.model.feedback == "ratings"
-    if training.matrix is not None:
+    if training.matrix is not None and (not is_rating or np.ptp(training.matrix.data)):
         return Taste.fit(is_rating, training.matrix.data)
     if not is_rating:
         return Taste()

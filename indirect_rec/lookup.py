@@ -116,3 +116,11 @@ def refuse_twins(state: State, unknown_ids: NDArray[Any], name: str) -> None:
     for id_ in unknown_ids[:1000].tolist():
         if hint := item_type_hint(state, id_):
             raise IdError(f"Item {id_!r} in {name} has the wrong type.{hint}")
+
+
+def refuse_user_twin(state: State, unknown_id: Id, name: str) -> None:
+    met = (run.clicks_by_user.ids for run in state.log.runs)
+    if state.model_ids.users.row(unknown_id) >= 0 or state.log.has_user(unknown_id):
+        return
+    if hint := type_hint(unknown_id, state.model_ids.users, *met):
+        raise IdError(f"User {unknown_id!r} in {name} has the wrong type.{hint}")

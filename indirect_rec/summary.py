@@ -43,7 +43,7 @@ class Summary:
             new_items=int((~is_known).sum()),
             without_content=len(known) - len(known.donors),
             events=len(state.log),
-            columns=state.encoder.kinds,
+            columns=dict(state.encoder.kinds),
             column_weights=state.encoder.column_weights,
             strategy=state.options.strategy.name,
             validated_gain=settings.pop("validated_gain", None),

@@ -19,7 +19,7 @@ def as_seconds(values: Any, name: str, error: type[IndirectRecError]) -> NDArray
     """Read dates, ISO 8601 texts or Unix times. No time zone means UTC; missing becomes NaN."""
     kind = getattr(getattr(values, "dtype", None), "kind", "O")
     if kind == "M":
-        moments = pd.to_datetime(pd.Series(values), utc=True) - pd.Timestamp(0, tz=UTC)
+        moments = pd.to_datetime(pd.Series(values), utc=True) - pd.Timestamp(0, tz=UTC).as_unit("s")
         return np.array(moments.dt.total_seconds(), np.float64)
     if kind in "iuf":
         seconds = np.array(pd.Series(values).to_numpy(np.float64, na_value=np.nan))

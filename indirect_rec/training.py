@@ -117,8 +117,8 @@ def events_as_matrix(
         )
     is_timed = not np.isnan(events.times).all()
     order = np.flatnonzero(items >= 0)
-    if is_timed:
-        order = order[events.times[order].argsort(kind="stable")]
+    if is_timed:  # Ties go by weight, so that row order doesn't pick the latest rating.
+        order = order[np.lexsort((events.weights[order], events.times[order]))]
     weights = events.weights[order]
     if is_rating and np.isnan(weights).any() and not np.isnan(weights).all():
         raise EventError("Some interactions have no rating. Give each a weight, or drop those.")

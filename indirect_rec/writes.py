@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +13,14 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Mask
 from indirect_rec.catalogue.catalogue import REMOVED
 from indirect_rec.catalogue.entries import Entries
-from indirect_rec.catalogue.ids import type_hint
 from indirect_rec.catalogue.joining import refuse_negative_rows
 from indirect_rec.catalogue.reading import read_table
 from indirect_rec.catalogue.table import Table
+from indirect_rec.content.kinds import ID_NAME
 from indirect_rec.errors import IdError
 from indirect_rec.estimating import entries_for, is_rescored
 from indirect_rec.feedback.events import Events, is_matrix, matrix_events, read_events
-from indirect_rec.lookup import OnUnknown, item_places, refuse_twins
+from indirect_rec.lookup import OnUnknown, item_places, refuse_twins, refuse_user_twin
 from indirect_rec.ranking.publication import dated
 from indirect_rec.state import State
 
@@ -36,7 +37,20 @@ class Observed:
 
 def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
     table, source = read_table(items, id_column or state.options.id_column)
-    if source != "given":
+    unused = table.columns.keys() - {column.name for column in state.encoder.columns}
+    named = sorted(filter(ID_NAME.search, unused))
+    if source == "unnamed_index" and named and state.catalogue.places(table.ids).max() >= 0:
+        raise IdError(
+            f"The table's index would overwrite existing items, while {named[0]!r} looks like "
+            "its ids. Name the id column with id_column=, or the index with rename_axis()."
+        )
+    fields = items.keys() & state.encoder.kinds.keys() if isinstance(items, Mapping) else None
+    if fields and (id_column or state.options.id_column) not in items:
+        raise IdError(
+            f"This looks like one record, with the column {min(fields)!r}, but it has no id. "
+            "Add an item_id, or pass {id: record}."
+        )
+    if source in ("default_index", "order"):
         raise IdError(
             "These items have no ids, and counting from 0 would overwrite the first items. Give "
             "them an item_id column, name the id column with id_column=, or pass {id: record}."
@@ -86,8 +100,7 @@ def observe(
     strangers = clickers[state.model_ids.users.rows(clickers) < 0].tolist()
     new_users = [user for user in strangers if not state.log.has_user(user)]
     for user in new_users[:1000]:
-        if hint := type_hint(user, state.model_ids.users):
-            raise IdError(f"User {user!r} in the events has the wrong type.{hint}")
+        refuse_user_twin(state, user, "the events")
 
     state = replace(state, log=state.log.extended(taken))
     catalogue, clicked = state.catalogue, np.unique(places[(places >= 0) & ~events.shown])

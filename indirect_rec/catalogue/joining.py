@@ -51,6 +51,14 @@ def with_model_ids(table: Table, source: IdSource, item_ids: IdMap, are_rows: bo
                 "If the model was fitted on a transposed matrix, refit it on users by items."
             )
         return Table(item_ids.ids, table.columns)
+    if source == "unnamed_index" and not are_rows:
+        for name, cells in table.columns.items():
+            values = {cell for cell in cells if isinstance(cell, int | str)}
+            if len(values & item_ids.lookup.keys()) > (item_ids.rows(table.ids) >= 0).sum():
+                raise IdError(
+                    f"The table has no item_id column, and {name!r} matches the model's ids better "
+                    f"than its index does. Name the id column: id_column={name!r}."
+                )
     if (
         source == "default_index"
         and not are_rows

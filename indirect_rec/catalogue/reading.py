@@ -14,8 +14,9 @@ from indirect_rec.catalogue.table import Table, column_of
 from indirect_rec.errors import ContentError, IdError, examples
 from indirect_rec.limits import MOST_COLUMNS
 
-# Where a table's ids came from: its own, a default index, or the order of a bare list.
-IdSource = Literal["given", "default_index", "order"]
+# Where a table's ids came from. Unnamed integers may be ids, or what filtering left of a default
+# index; "order" is that of a bare list.
+IdSource = Literal["given", "unnamed_index", "default_index", "order"]
 
 
 def read_table(items: Any, id_column: str) -> tuple[Table, IdSource]:
@@ -85,7 +86,8 @@ def frame_columns(frame: Any) -> dict[str, Any] | None:
         return None
     return {
         column.name: column.to_numpy()
-        if column.dtype.is_numeric() or column.dtype == narwhals.Array
+        if column.dtype == narwhals.Array
+        or (column.dtype.is_numeric() and column.dtype != narwhals.Int128)
         else column.to_list()
         for column in table.iter_columns()
     }
@@ -109,8 +111,9 @@ def _from_frame(frame: Any, columns: dict[str, Any], id_column: str) -> tuple[Ta
 
 
 def _index_source(index: pd.Index) -> IdSource:
-    is_default = index.name is None and len(index) and index.equals(pd.RangeIndex(len(index)))
-    return "default_index" if is_default else "given"
+    if index.name is not None or not len(index) or index.dtype.kind not in "iu":
+        return "given"
+    return "default_index" if (index.min(), index.max()) == (0, len(index) - 1) else "unnamed_index"
 
 
 def _from_records(records: list[Any], ids: Iterable[Any], id_column: str) -> Table:

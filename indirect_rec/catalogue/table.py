@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Rows
+from indirect_rec.arrays import Mask, Rows
 from indirect_rec.errors import ContentError
 from indirect_rec.limits import MOST_CHARACTERS, MOST_VECTOR_WIDTH
 from indirect_rec.parts import part
@@ -39,6 +39,13 @@ class Table:
     def column(self, name: str) -> NDArray[Any]:
         cells = self.columns.get(name)
         return np.full(len(self), None) if cells is None else cells
+
+    def has_any(self, names: Iterable[str]) -> Mask:
+        """Which records have a value in one of these columns."""
+        found = np.zeros(len(self), bool)
+        for name in self.columns.keys() & names:
+            found |= [cell is not None for cell in as_objects(self.columns[name])]
+        return found
 
     def without_empty_columns(self) -> Table:
         def is_empty(cells: NDArray[Any]) -> bool:
@@ -122,6 +129,8 @@ def _plain(value: Any, name: str) -> Any:
     if isinstance(value, datetime | date):
         return value
     if isinstance(value, timedelta):
+        if name == "expires_at":
+            raise ContentError(f"expires_at is the duration {value}. Give a time: now plus that.")
         return value.total_seconds()
     if isinstance(value, Mapping):
         value = [f"{key}={inner}" for key, inner in value.items() if inner is not None]

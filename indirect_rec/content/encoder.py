@@ -81,7 +81,7 @@ class Encoder:
     def block_names(self) -> list[str]:
         return [name for _, name, _ in self._blocks]
 
-    @property
+    @cached_property
     def kinds(self) -> dict[str, str]:
         used = {column.name: column.kind for column in self.columns}
         return used | dict.fromkeys(self.ignored, "ignore")
@@ -108,10 +108,11 @@ class Encoder:
         return sorted(blocks, key=lambda block: not isinstance(block, SparseRows))
 
     def _check_columns(self, table: Table) -> None:
-        given = table.columns.keys() - NEVER_CONTENT
-        if given and given.isdisjoint(self.kinds):
+        """Refuse a record whose only values are in columns that the catalogue doesn't have."""
+        given = table.columns.keys() - NEVER_CONTENT - self.kinds.keys()
+        if given and (table.has_any(given) & ~table.has_any(self.kinds)).any():
             raise ContentError(
-                f"The record has {examples(sorted(given), 10)}, but the catalogue's columns are "
+                f"A record has only {examples(sorted(given), 10)}, but the catalogue's columns are "
                 f"{examples(self.kinds, 10)}. Use those names; a bare text is the column 'text'."
             )
 

@@ -21,7 +21,7 @@ SAMPLE = 5000
 # With fewer items than this, distinct values don't show that a column is an id.
 FEWEST_TO_SPOT_IDS = 20
 
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|sku|uuid|key|code)$|[a-z]I[dD]$|^Unnamed: 0$|^index$")
+ID_NAME = re.compile(r"(^|[\W_])(?i:id|sku|uuid|key|code)$|[a-z]I[dD]$|^Unnamed: 0$|^index$")
 _CODE = re.compile(r"(?=.*\d)[!-~]+")
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
@@ -56,7 +56,7 @@ def infer_kind(name: str, cells: Cells) -> str:
     if len(distinct) == 1 and len(values) == len(cells) > 1:
         return "ignore"
     is_unique = len(distinct) == len(values) >= FEWEST_TO_SPOT_IDS
-    if _ID_NAME.search(name):
+    if ID_NAME.search(name):
         return "ignore" if is_unique else "tags" if "|" in "".join(distinct) else "category"
     if all(isinstance(value, bool) for value in values):
         return "category"
@@ -80,7 +80,7 @@ def _kind_of_lists(name: str, values: list[Any]) -> str:
     if not entries <= {int, float, bool, type(None)}:
         return "tags"
     same_length = len(set(map(len, values))) == 1
-    are_ids = re.search(r"(?i)(ids|tags)$", name) or not same_length
+    are_ids = re.search(r"(?i)(ids|tags)$", name) or not same_length or len(values[0]) == 1
     return "tags" if entries == {int} and are_ids and name != "vector" else "vector"
 
 

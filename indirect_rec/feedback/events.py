@@ -81,7 +81,7 @@ class Groups:
 
 
 def is_matrix(events: Any) -> bool:
-    return sp.issparse(events) or (isinstance(events, np.ndarray) and events.ndim == 2)
+    return (sp.issparse(events) or isinstance(events, np.ndarray)) and events.ndim == 2
 
 
 def read_matrix(matrix: Any, name: str) -> sp.csr_matrix:
@@ -146,14 +146,11 @@ def read_events(events: Any, name: str, id_column: str, is_rating: bool) -> Even
 def _record_columns(events: Any, name: str) -> dict[str, Any]:
     if isinstance(events, Mapping | pd.Series):
         if isinstance(events.get("user_id"), list | np.ndarray | pd.Series):
-            return dict(events)
+            size = len(events["user_id"])
+            return {key: [v] * size if np.ndim(v) == 0 else v for key, v in events.items()}
         events = [events]
     try:
-        order = ("user_id", "item_id", "weight", "timestamp")
-        records = [
-            dict(zip(order, e, strict=False)) if isinstance(e, tuple | list) else dict(e)
-            for e in events
-        ]
+        records = [_as_record(event) for event in events]
     except (TypeError, ValueError):
         raise EventError(
             f"Can't read {name} from {events!r:.60}. Pass a sparse matrix, a table, or a list of "
@@ -163,7 +160,17 @@ def _record_columns(events: Any, name: str) -> dict[str, Any]:
     return {key: [record.get(key) for record in records] for key in keys}
 
 
+def _as_record(event: Any) -> dict[str, Any]:
+    if not isinstance(event, tuple | list):
+        return dict(event)
+    names = getattr(event, "_fields", ())
+    order = names if "user_id" in names else ("user_id", "item_id", "weight", "timestamp")
+    return dict(zip(order, event, strict=False))
+
+
 def read_weights(values: Any, name: str, shown: Any = np.False_) -> NDArray[np.float64]:
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+        raise EventError(f"The {name}' weights are times. Give numbers, in the model's own unit.")
     try:
         weights = np.array(values, np.float64)
     except (TypeError, ValueError) as error:

@@ -21,7 +21,7 @@ class Taste:
 
     @classmethod
     def fit(cls, is_rating: bool, weights: Floats) -> Taste:
-        if is_rating and len(weights) and weights.min() < weights.max():
+        if is_rating:
             return cls(True, float(weights.mean(dtype=float)), float(weights.std(dtype=float)))
         sizes = np.abs(weights[weights != 0])
         return cls(typical=float(np.median(sizes)) if len(sizes) else 1.0)
@@ -29,7 +29,7 @@ class Taste:
     @property
     def plain_like(self) -> float:
         """The weight of an event that states none."""
-        return self.typical + self.step if self.is_rating else 1.0
+        return self.typical + self.step if self.is_rating else self.typical
 
     def likes(self, weights: Floats) -> Floats:
         """About 1 for a like, and negative for a dislike. Very large weights level off."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from indirect_rec.arrays import Floats
 from indirect_rec.catalogue.ids import IdMap, id_array
-from indirect_rec.lookup import Item, OnUnknown, served_item
+from indirect_rec.lookup import Item, OnUnknown, refuse_user_twin, served_item
 from indirect_rec.parallel import in_chunks
 from indirect_rec.ranking.request import best_of
 from indirect_rec.ranking.results import Recommendations
@@ -33,7 +33,10 @@ def audience(
     if candidates is not None:
         users = many_users(state, pd.unique(id_array(candidates, "candidates")), None, on_unknown)
     if exclude is not None:
-        is_kept = IdMap(id_array(exclude, "exclude")).rows(users.ids) < 0
+        excluded = id_array(exclude, "exclude")
+        for user in excluded[state.model_ids.users.rows(excluded) < 0].tolist():
+            refuse_user_twin(state, user, "exclude")
+        is_kept = IdMap(excluded).rows(users.ids) < 0
         users = Users(users.ids[is_kept], users.rows[is_kept], None)
     served = served_item(state, item)
     key = state.catalogue.keys(np.array([item.place]))[0] if item.place >= 0 else -1

@@ -67,7 +67,8 @@ class Feed:
         return cls(state, now, n, candidates, exclude_seen, policies)
 
     def for_one(self, user: Users, exclude: Any) -> Recommendations:
-        self._check_seen_is_known(user)
+        if self.exclude_seen:
+            check_seen_is_known(self.state, user)
         lists, is_fallback = self._rank(user, excluded_keys(self.state, exclude), None)
         # For one short list, a Python loop beats the fixed cost of array calls.
         labels = self.state.catalogue.each_label(lists.places.ravel().tolist())
@@ -83,8 +84,9 @@ class Feed:
     ) -> ManyRecommendations:
         ids = user_id_array(ids)
         users, seats = named_users(self.state, ids, history, on_unknown)
-        self._check_seen_is_known(users)
-        each = per_user(exclude, ids, "exclude")
+        if self.exclude_seen:
+            check_seen_is_known(self.state, users)
+        each = per_user(self.state, exclude, ids, "exclude")
         excluded = excluded_keys(self.state, exclude if each is None else None)
         exclusions = each and [excluded_keys(self.state, each[seat]) for seat in seats]
 
@@ -106,10 +108,6 @@ class Feed:
         pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=has_factors)
         lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
         return ManyRecommendations(users.ids, offsets(lengths), *columns)
-
-    def _check_seen_is_known(self, users: Users) -> None:
-        if self.exclude_seen and users.histories is None and self.state.known.histories is None:
-            check_seen_is_known(self.state, bool((users.rows < 0).all()))
 
     def _rank(
         self, users: Users, excluded: Rows, exclusions: list[Rows] | None

@@ -94,7 +94,8 @@ class Layout:
     ) -> None:
         """Offer these items to each user's heap of `best` scores and catalogue `places`."""
         own = self.items, self.blocks, self.mean, self.deviation, self.reach
-        _search(*side, *likes.arrays, *own, *self.history.arrays, *eligible, best, places)
+        inputs: tuple[Any, ...] = (*side, *likes.arrays, *own, *self.history.arrays, *eligible)
+        _search(*inputs, best, places)  # type: ignore[call-arg]
 
 
 def _round_up(number: int, step: int) -> int:

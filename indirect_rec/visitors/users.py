@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Id, Rows
@@ -13,7 +14,7 @@ from indirect_rec.catalogue.ids import id_array, type_hint
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError
 from indirect_rec.feedback.events import read_weights
 from indirect_rec.feedback.log import combine_repeats
-from indirect_rec.lookup import OnUnknown, item_places
+from indirect_rec.lookup import OnUnknown, item_places, refuse_user_twin
 from indirect_rec.sparse import SparseRows, offsets
 from indirect_rec.state import State
 from indirect_rec.visitors.batch import UserBatch
@@ -72,7 +73,7 @@ def named_users(
     is_kept = rows >= 0
     is_kept[~is_kept] = [_is_admitted(state, id_, on_unknown) for id_ in ids[~is_kept].tolist()]
     kept, histories = np.flatnonzero(is_kept), None
-    if (each := per_user(history, ids, "history")) is not None:
+    if (each := per_user(state, history, ids, "history")) is not None:
         histories = [
             None if each[i] is None else read_history(state, each[i], on_unknown) for i in kept
         ]
@@ -81,26 +82,22 @@ def named_users(
     return Users(ids[kept], rows[kept], histories), kept
 
 
-def per_user(values: Any, users: NDArray[Any], name: str) -> list[Any] | None:
+def per_user(state: State, values: Any, users: NDArray[Any], name: str) -> list[Any] | None:
     """Each user's own list, from a dict by user or a list of lists; None if it is one for all."""
 
     def is_list(value: Any) -> bool:
-        return (
-            value is None
-            or not isinstance(value, str | bytes | tuple)
-            and hasattr(value, "__len__")
-        )
+        if isinstance(value, tuple):  # A tuple may be an item's id.
+            return state.catalogue.place(one_id(value, name)) < 0
+        return value is None or (hasattr(value, "__len__") and not isinstance(value, str | bytes))
 
     if isinstance(values, Mapping):
-        if values and not any(
-            is_list(value) or isinstance(value, tuple) for value in values.values()
-        ):
+        if values and not any(map(is_list, values.values())):
             return None
+        for user in values.keys() - set(users.tolist()):
+            refuse_user_twin(state, user, name)
         return [values.get(user) for user in users.tolist()]
-    if (
-        not isinstance(values, list | tuple | np.ndarray)
-        or not len(values)
-        or not is_list(values[0])
+    if not (
+        isinstance(values, list | tuple | np.ndarray) and len(values) and all(map(is_list, values))
     ):
         return None
     if len(values) != len(users):
@@ -109,7 +106,9 @@ def per_user(values: Any, users: NDArray[Any], name: str) -> list[Any] | None:
 
 
 def read_history(state: State, history: Any, on_unknown: OnUnknown) -> History:
-    """Read a list of item ids, or a mapping of item id to weight."""
+    """Read a list of item ids, or weights by item id as a mapping or an indexed Series."""
+    if isinstance(history, pd.Series) and history.index.name == state.options.id_column:
+        history = history.to_dict()
     ids = id_array(history, "history")
     weights = np.full(len(ids), state.known.taste.plain_like)
     if isinstance(history, Mapping):

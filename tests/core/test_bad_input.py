@@ -31,6 +31,9 @@ AT_WRAP = {
     "There is '0'": lambda: wrap(ALS, KNOWN.astype({"item_id": str})),
     "off by one": lambda: wrap(ALS, KNOWN.assign(item_id=range(1, 151))),
     "Name the id column": lambda: wrap(ALS, KNOWN.drop(columns="item_id"), item_ids=NAMES),
+    "id_column='sku'": lambda: wrap(
+        ALS, KNOWN.rename(columns={"item_id": "sku"}).eval("sku = sku + 9")[3:], item_ids=range(9, 159)
+    ),
     "Negative item id -1": lambda: wrap(ALS, ITEMS.replace({"item_id": {174: -1}})),
     "100 of the model's 150": lambda: wrap(ALS, ITEMS[:50]),
     "149 entries for 150": lambda: wrap(ALS, KNOWN.title.tolist()[1:]),
@@ -63,6 +66,13 @@ ON_A_RECOMMENDER = {
     "2 lists for 3 users": lambda rec: rec.recommend_many([0, 1, 2], exclude=[[1], [2]]),
     "catalogue's columns": lambda rec: rec.score(0, {"Title": "lion"}),
     "would overwrite": lambda rec: rec.add_items(pd.DataFrame({"title": ["lion"]})),
+    "'id' looks like": lambda rec: rec.add_items(pd.DataFrame({"id": [8, 9], "title": "a"})[1:]),
+    "one record": lambda rec: rec.add_items({"id": "a", "title": "lion"}),
+    "only 'titel'": lambda rec: rec.add_items({"a": {"title": "lion"}, "b": {"titel": "lion"}}),
+    "duration": lambda rec: rec.add_items({"a": {"expires_at": pd.Timedelta(days=2)}}),
+    "User '0' in exclude": lambda rec: rec.recommend_many([0], exclude={"0": [1]}),
+    "User '5' in exclude": lambda rec: rec.recommend_users(150, exclude=["5"]),
+    "exclude is a dict": lambda rec: rec.recommend(0, exclude={0: [1]}),
     "'7' in the items": lambda rec: rec.add_items({"7": {"title": "lion"}}),
     "'cheap' in column 'price'": lambda rec: rec.add_items({"a": {}, "b": {"price": "cheap"}}),
     "'soon' in expires_at": lambda rec: rec.add_items({"a": {"expires_at": "soon"}}),

@@ -3,6 +3,7 @@ import math
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -142,3 +143,20 @@ def test_ids_keep_their_type_and_lists_are_ready_for_json():
     listed = rec.recommend("u0", 150, exclude_seen=False)
     assert set(listed.ids) == set(ids)
     assert "007" in json.loads(json.dumps(listed.to_dict()))["ids"]
+
+
+def test_other_forms_of_history_and_events_mean_the_same():
+    rec = SHOP.wrap(interactions=SHOP.matrix * 40, strategy="nearest")
+    counts = pd.Series([2, 7], name="item_id").value_counts() * 40
+    assert rec.recommend(None, history=counts) == rec.recommend(None, history=[2, 7])
+    best = rec.recommend(0).ids
+    assert not set(best) & set(rec.recommend_many([0, 1], exclude=[tuple(best), (3, 4)])[0])
+    rec.observe(list(pd.DataFrame({"item_id": best[:1], "user_id": 0}).itertuples(index=False)))
+    rec.observe({"user_id": [0], "item_id": best[1:2], "weight": 2})
+    assert rec.recommend(0, 8).ids == best[2:]
+
+
+def test_a_low_rating_is_a_dislike_even_if_the_interactions_hold_no_ratings():
+    rec = SHOP.wrap(SHOP.factors(global_bias=3.0), strategy="nearest")
+    low, high = (rec.score(None, 17, history=dict.fromkeys([2, 7, 12], r)) for r in (1, 5))
+    assert low < rec.score(None, 16, history=dict.fromkeys([2, 7, 12], 1)) and low < high

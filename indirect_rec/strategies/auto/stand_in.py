@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
+from indirect_rec.feedback.taste import Taste
 from indirect_rec.known import Known
 from indirect_rec.least_squares import fold_in
 from indirect_rec.sparse import SparseRows
@@ -36,6 +38,8 @@ def stand_ins(known: Known, fold: Fold, rng: np.random.Generator) -> tuple[Stand
     rule = factors.fold_in if factors else None
     if not factors or (is_small and rule and rule.kind == "als" and len(base.centre) <= WIDEST):
         return (_train_als(known, fold, rule, rng),) * 2
+    if known.taste.is_rating and not np.ptp(fold.past.data):  # Equal ratings are plain likes.
+        known = replace(known, taste=Taste.fit(False, fold.past.data))
     users = FoldInEncoder.of(known).encode(known, fold.past.take(fold.users), base.profiles)
     alike = StandIn(users, base.profiles)
     return alike, _train_als(known, fold, None, rng) if is_small else alike
