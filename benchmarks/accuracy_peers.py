@@ -21,7 +21,7 @@ from indirect_rec.evaluation.splits import Split
 
 Settings = Iterator[tuple[str, Callable[[np.ndarray], np.ndarray]]]
 
-MOST_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, 10
+MOST_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, (4, 12, 36)
 
 
 class Peers:
@@ -48,7 +48,7 @@ class Peers:
     def ridge_map(self) -> Settings:
         """A linear map from content to the base model's item factors (Gantner et al.)."""
         known, new = self._features_with_ngrams
-        for alpha in (0.3, 1, 3, 10):
+        for alpha in (0.3, 1, 3, 10, 30):
             ridge = Ridge(alpha, tol=1e-3).fit(known, self.als.item_factors)
             yield f"alpha={alpha}", self._from_vectors(ridge.predict(new))
 
@@ -89,11 +89,10 @@ class Peers:
         for name, kind in self.kinds.items():
             cells = self.split.items[name]
             if kind == "number":
-                edges = cells[:n_known].quantile(np.linspace(0, 1, NUMBER_BINS + 1)[1:-1])
-                cells = pd.Series(np.digitize(cells, edges)).where(cells.notna())
+                cells = _as_bins(cells, n_known)
             texts = cells.astype(object).fillna("").astype(str)
             if kind == "text":
-                analyzers: list[dict[str, Any]] = [{"sublinear_tf": True}]
+                analyzers: list[dict[str, Any]] = [{"sublinear_tf": True, "min_df": 2}]
                 if ngrams and texts.str.len().mean() < LONGEST_SHORT_TEXT:
                     analyzers.append({"analyzer": "char_wb", "ngram_range": (3, 5), "min_df": 2})
             elif kind in ("category", "tags", "number"):
@@ -104,6 +103,14 @@ class Peers:
             blocks.append(normalize(sp.hstack([tfidf.transform(texts) for tfidf in fitted])))
         features = normalize(sp.hstack(blocks, "csr")).astype(np.float32)
         return features[:n_known], features[n_known:]
+
+
+def _as_bins(numbers: pd.Series, n_known: int) -> pd.Series:
+    """Spell numbers as tags of coarse and fine quantile bins, so that near values share some."""
+    known = np.sort(numbers[:n_known].dropna())
+    shares = pd.Series(known.searchsorted(numbers) / (len(known) + 1))
+    tags = shares.map(lambda share: "|".join(f"{int(share * n)}/{n}" for n in NUMBER_BINS))
+    return tags.where(numbers.notna())
 
 
 def _products(users: np.ndarray, items: np.ndarray, biases: Any, rows: np.ndarray) -> np.ndarray:
