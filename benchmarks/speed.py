@@ -31,7 +31,7 @@ from threadpoolctl import threadpool_limits
 from indirect_rec import Recommender, load, wrap
 from indirect_rec.demo import news_site
 from indirect_rec.evaluation.training import train_als
-from indirect_rec.parallel import cores
+from indirect_rec.numerics.parallel import cores
 
 MOST_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
 

@@ -45,7 +45,7 @@ def train_lightfm(matrix: sp.csr_matrix, known: pd.DataFrame, threads: int) -> N
 
 
 def grown(als: Any, matrix: sp.csr_matrix, new_vectors: np.ndarray) -> tuple[Any, sp.csr_matrix]:
-    """implicit's model and matrix with the new items appended, so that it ranks as many as we do."""
+    """implicit's model and matrix with the new items appended, so that it ranks them too."""
     model, matrix = copy.copy(als), matrix.copy()
     model.item_factors = np.vstack([als.item_factors, new_vectors])
     matrix.resize(matrix.shape[0], len(model.item_factors))

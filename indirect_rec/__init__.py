@@ -9,12 +9,12 @@ from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities
 from indirect_rec.content.embeddings import Embedding
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 from indirect_rec.evaluation import evaluate
-from indirect_rec.explanation import Explanation
 from indirect_rec.feedback.protocf import ProtoCF
 from indirect_rec.ranking.exploration import UCB1, EpsilonGreedy, LinearThompson, LinUCB, Thompson
 from indirect_rec.ranking.freshness import Freshness
 from indirect_rec.ranking.results import Recommendations
 from indirect_rec.recommender import Recommender, load, wrap
+from indirect_rec.serving.explanation import Explanation
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage

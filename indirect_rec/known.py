@@ -17,9 +17,9 @@ from indirect_rec.content.weighting import Kernel
 from indirect_rec.errors import ModelError, OptionError
 from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.exact import Index
-from indirect_rec.kernels import Matrix, OutMask, OutVector, kernel
+from indirect_rec.numerics.kernels import Matrix, OutMask, OutVector, kernel
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 
 MOST_PREDICTIONS = 1 << 22  # in one call to the model
 FEWEST_PROBES, MOST_PROBES, MOST_PROFILE_CELLS = 32, 256, 1 << 25

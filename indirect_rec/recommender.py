@@ -9,19 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec import storage, writes
+from indirect_rec import storage
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.ids import id_array, one_id
 from indirect_rec.catalogue.joining import with_model_ids
 from indirect_rec.catalogue.reading import read_table
-from indirect_rec.explanation import Explanation, explain
 from indirect_rec.feedback.updater import Updater
-from indirect_rec.fingerprint import for_serving
-from indirect_rec.fitting import fit
 from indirect_rec.limits import whole_number
-from indirect_rec.live import Live
-from indirect_rec.lookup import OnUnknown, check_on_unknown, find_item, served_item, served_items
-from indirect_rec.options import Options
 from indirect_rec.ranking.audience import audience
 from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.feeds import Feed
@@ -30,17 +24,30 @@ from indirect_rec.ranking.freshness import Freshness
 from indirect_rec.ranking.request import open_places
 from indirect_rec.ranking.results import ManyRecommendations, Recommendations
 from indirect_rec.ranking.similar import similar_items
-from indirect_rec.rewrapping import refit
-from indirect_rec.scoring import score_matrix, scores
-from indirect_rec.state import State
+from indirect_rec.serving import writes
+from indirect_rec.serving.explanation import Explanation, explain
+from indirect_rec.serving.fingerprint import for_serving
+from indirect_rec.serving.live import Live
+from indirect_rec.serving.lookup import (
+    OnUnknown,
+    check_on_unknown,
+    find_item,
+    served_item,
+    served_items,
+)
+from indirect_rec.serving.scoring import score_matrix, scores
+from indirect_rec.serving.state import State
+from indirect_rec.serving.summary import Summary
+from indirect_rec.serving.vectors import Vectors, item_vectors, user_vectors
 from indirect_rec.strategies.contract import Strategy
-from indirect_rec.summary import Summary
-from indirect_rec.training import Training
-from indirect_rec.vectors import Vectors, item_vectors, user_vectors
 from indirect_rec.visitors.fold_in import HistoryEncoder
 from indirect_rec.visitors.interview import representative_items, representative_users
 from indirect_rec.visitors.profiles import with_profiles
 from indirect_rec.visitors.users import batch_of, is_user, many_users, one_user
+from indirect_rec.wrapping.fitting import fit
+from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.rewrapping import refit
+from indirect_rec.wrapping.training import Training
 
 Clock = Callable[[], float]
 Path = str | os.PathLike[str]
@@ -192,7 +199,7 @@ class Recommender:
         explore: Any = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
-        """`recommend` for each user. `history` and `exclude` may be dicts by user, or lists of lists."""
+        """`recommend` for each user. `history` and `exclude` may be given per user."""
         state = self.state
         feed = Feed.of(
             state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown

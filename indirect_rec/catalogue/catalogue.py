@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Id, Mask, Rows
 from indirect_rec.catalogue.entries import Entries, Segment
 from indirect_rec.catalogue.ids import id_hashes
+from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
-from indirect_rec.tiers import first_to_merge
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from indirect_rec.catalogue.ids import IdMap
 from indirect_rec.catalogue.table import Table
 from indirect_rec.content.features import Features
 from indirect_rec.index.exact import ExactIndex
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranking.layout import Layout
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimates
 
 SOURCES = ("base", "content", "events", "fallback", "freshness")

@@ -81,7 +81,7 @@ def check_join(table: IdMap, item_ids: IdMap, are_rows: bool, expected: Mask, n_
         if len(missing) and missing[0] == 0 and table.row(n_items) >= 0:
             raise IdError(
                 f"The table lacks id 0 and holds id {n_items}, while the model's rows run from 0 "
-                f"to {n_items - 1}: the ids are off by one. Pass item_ids= in the model's row order."
+                f"to {n_items - 1}: the ids are off by one. Pass item_ids= in row order."
             )
         if len(missing) and len(table) == n_users and table.rows(np.arange(n_users)).min() >= 0:
             raise IdError(
@@ -93,8 +93,9 @@ def check_join(table: IdMap, item_ids: IdMap, are_rows: bool, expected: Mask, n_
         if are_rows:
             remedy += " Without item_ids=, a row's id is its number; pass your ids in row order."
         raise IdError(
-            f"{len(missing):,} of the model's {expected.sum():,} trained items are not in the table: "
-            f"it lacks {examples(missing.tolist())} and has {examples(table.ids.tolist())}.{remedy}"
+            f"{len(missing):,} of the model's {expected.sum():,} trained items have no record: the "
+            f"table lacks {examples(missing.tolist())} and has {examples(table.ids.tolist())}."
+            + remedy
         )
 
 

@@ -18,9 +18,9 @@ from indirect_rec.cli.output import write_batches
 from indirect_rec.cli.writing import read_records
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.evaluation.labels import label_of, records_of
-from indirect_rec.explanation import DONORS_SHOWN, Explanation
-from indirect_rec.parallel import with_progress
+from indirect_rec.numerics.parallel import with_progress
 from indirect_rec.recommender import Recommender, load
+from indirect_rec.serving.explanation import DONORS_SHOWN, Explanation
 
 ROWS_AT_ONCE = 200_000
 

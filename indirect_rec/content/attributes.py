@@ -20,8 +20,8 @@ from indirect_rec.content.columns import (
 )
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.features import Features
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 
 
 @part("attributes")

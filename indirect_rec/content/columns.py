@@ -13,9 +13,9 @@ from indirect_rec.arrays import Floats
 from indirect_rec.catalogue.table import as_objects
 from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, fold
 from indirect_rec.errors import ContentError
-from indirect_rec.kernels import OutIndexMatrix, OutMatrix, Times, kernel
+from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, kernel
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.times import as_seconds
 
 Cells = NDArray[Any]

@@ -14,7 +14,7 @@ from indirect_rec.catalogue.table import as_objects
 from indirect_rec.content.columns import Block, Cells, Column, TermColumn, spelled, unit_rows
 from indirect_rec.content.terms import fold
 from indirect_rec.errors import ContentError, import_extra
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.parts import part
 
 MOST_TOKENS = 256

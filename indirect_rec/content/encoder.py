@@ -24,10 +24,18 @@ from indirect_rec.content.features import Features
 from indirect_rec.content.kinds import NEVER_CONTENT, column_kinds
 from indirect_rec.content.terms import CHUNK
 from indirect_rec.errors import ContentError, examples
-from indirect_rec.kernels import Indices, Offsets, OutIndices, OutOffsets, OutVector, Vector, kernel
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.kernels import (
+    Indices,
+    Offsets,
+    OutIndices,
+    OutOffsets,
+    OutVector,
+    Vector,
+    kernel,
+)
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows, offsets
 
 
 @part("encoder")

@@ -9,9 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.kernels import IndexMatrix, Indices, Matrix, Offsets, OutMatrix, Vector, kernel
+from indirect_rec.numerics.kernels import (
+    IndexMatrix,
+    Indices,
+    Matrix,
+    Offsets,
+    OutMatrix,
+    Vector,
+    kernel,
+)
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 
 
 @part("features")

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.kernels import (
+from indirect_rec.numerics.kernels import (
     Bytes,
     Hashes,
     Indices,
@@ -24,9 +24,9 @@ from indirect_rec.kernels import (
     helper,
     kernel,
 )
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows, offsets
 
 Cut = Literal["words", "ngrams", "labels"]
 

@@ -14,9 +14,9 @@ from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.columns import Block
+from indirect_rec.numerics.significance import is_clear_gain
+from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.parts import part
-from indirect_rec.significance import is_clear_gain
-from indirect_rec.sparse import Postings, SparseRows
 
 FEWEST_ITEMS, MOST_ITEMS = 100, 1200
 MOST_CELLS = 50_000_000

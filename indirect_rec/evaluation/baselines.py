@@ -13,7 +13,7 @@ from indirect_rec.catalogue.reading import read_table
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.evaluation.splits import Split
 from indirect_rec.evaluation.trial import SCORES_AT_ONCE, Scorer
-from indirect_rec.training import Training
+from indirect_rec.wrapping.training import Training
 
 
 def random_order(split: Split, seed: int) -> Scorer:

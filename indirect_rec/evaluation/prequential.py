@@ -17,9 +17,9 @@ from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.ids import id_array
 from indirect_rec.errors import EventError, ModelError, import_extra
 from indirect_rec.limits import whole_number
-from indirect_rec.live import Live
-from indirect_rec.lookup import item_places
 from indirect_rec.recommender import Recommender
+from indirect_rec.serving.live import Live
+from indirect_rec.serving.lookup import item_places
 from indirect_rec.streams.events import Click, read_stream
 
 

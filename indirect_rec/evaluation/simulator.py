@@ -13,8 +13,8 @@ from indirect_rec.arrays import Id
 from indirect_rec.catalogue.ids import IdMap, distinct_ids, id_array
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.limits import whole_number
-from indirect_rec.live import Live
 from indirect_rec.recommender import Recommender
+from indirect_rec.serving.live import Live
 
 
 class Agent(Protocol):

@@ -12,13 +12,13 @@ from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.ids import IdMap, id_array
 from indirect_rec.errors import import_extra
 from indirect_rec.feedback.events import read_events
-from indirect_rec.live import Live
-from indirect_rec.lookup import OnUnknown, item_places
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.recommender import Recommender
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
-from indirect_rec.training import events_as_matrix
-from indirect_rec.writes import filled_in
+from indirect_rec.serving.live import Live
+from indirect_rec.serving.lookup import OnUnknown, item_places
+from indirect_rec.serving.state import State
+from indirect_rec.serving.writes import filled_in
+from indirect_rec.wrapping.training import events_as_matrix
 
 
 @dataclass(frozen=True)

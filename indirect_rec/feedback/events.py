@@ -16,8 +16,8 @@ from indirect_rec.arrays import Id, Mask, Rows
 from indirect_rec.catalogue.ids import IdMap, id_array
 from indirect_rec.catalogue.reading import frame_columns
 from indirect_rec.errors import EventError, examples
+from indirect_rec.numerics.sparse import offsets
 from indirect_rec.parts import part
-from indirect_rec.sparse import offsets
 from indirect_rec.times import as_seconds
 
 KINDS = ("click", "shown")

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Floats, Id, Rows
 from indirect_rec.feedback.events import Events
 from indirect_rec.feedback.taste import Taste
+from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
-from indirect_rec.tiers import first_to_merge
 
 
 @part("event_log")

@@ -17,9 +17,9 @@ from indirect_rec.errors import EventError
 from indirect_rec.feedback.updater import Updater
 from indirect_rec.known import Base, Known
 from indirect_rec.limits import real_number, whole_number
-from indirect_rec.networks import Weights, layer, linear, sigmoid, train, unit
+from indirect_rec.numerics.networks import Weights, layer, linear, sigmoid, train, unit
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimates, Estimator
 
 ITEMS, SUPPORT, QUERIES = 512, 10, 5  # in an episode, and for each of its items

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from indirect_rec.content.features import Features
 from indirect_rec.known import Known
-from indirect_rec.sparse import SparseRows
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimates, Estimator
 
 

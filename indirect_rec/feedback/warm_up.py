@@ -14,9 +14,9 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
 from indirect_rec.feedback.updater import Updater
 from indirect_rec.known import Known
-from indirect_rec.least_squares import fold_in
+from indirect_rec.numerics.least_squares import fold_in
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimates, Estimator, borrow
 
 MOST_USERS, MOST_CANDIDATES, DONORS = 256, 1024, 64

@@ -19,7 +19,7 @@ from indirect_rec.content.columns import unit_rows
 from indirect_rec.content.features import Features
 from indirect_rec.errors import import_extra
 from indirect_rec.index.exact import LEVELS, ExactIndex, Index, Neighbours, likely_floor, nearest
-from indirect_rec.kernels import (
+from indirect_rec.numerics.kernels import (
     Indices,
     Offsets,
     OutIndexMatrix,
@@ -29,8 +29,8 @@ from indirect_rec.kernels import (
     kernel,
     replace_worst,
 )
+from indirect_rec.numerics.sparse import posting_span
 from indirect_rec.parts import part
-from indirect_rec.sparse import posting_span
 
 SKETCH_WIDTH = 256
 FEWEST_CANDIDATES = 200

@@ -19,7 +19,7 @@ APPROXIMATE: dict[str, type[ApproximateIndex]] = {
 NAMES = ("auto", "exact", *APPROXIMATE)
 LARGE_CATALOGUE = 50_000
 LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.95, 20, 100
-# An index that finds one neighbour in twenty is broken, and doesn't serve even if asked for by name.
+# An index that finds one neighbour in twenty is broken, and doesn't serve even if named.
 BROKEN_RECALL = 0.051
 EFFORTS = (1, 2, 4, 8)
 

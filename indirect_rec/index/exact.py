@@ -10,7 +10,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
-from indirect_rec.kernels import (
+from indirect_rec.numerics.kernels import (
     Matrix,
     OutIndexMatrix,
     OutMatrix,
@@ -19,8 +19,8 @@ from indirect_rec.kernels import (
     replace_worst,
     sort_heaps,
 )
+from indirect_rec.numerics.sparse import Postings
 from indirect_rec.parts import part
-from indirect_rec.sparse import Postings
 
 # The most similarities held at once by one search.
 MOST_CELLS = 1 << 23

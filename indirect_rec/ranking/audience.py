@@ -9,12 +9,12 @@ import pandas as pd
 
 from indirect_rec.arrays import Floats
 from indirect_rec.catalogue.ids import IdMap, id_array
-from indirect_rec.lookup import Item, OnUnknown, refuse_user_twin, served_item
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.ranking.request import best_of
 from indirect_rec.ranking.results import Recommendations
-from indirect_rec.scoring import scores, users_at_once
-from indirect_rec.state import State
+from indirect_rec.serving.lookup import Item, OnUnknown, refuse_user_twin, served_item
+from indirect_rec.serving.scoring import scores, users_at_once
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.users import Users, batch_of, many_users
 
 

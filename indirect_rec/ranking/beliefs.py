@@ -21,7 +21,7 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.catalogue.entries import Served
 from indirect_rec.catalogue.ids import id_hashes
 from indirect_rec.ranking.showings import Tally, appeals_and_contexts, content_estimates, once
-from indirect_rec.state import State
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.batch import UserBatch
 
 # Until showings say otherwise, clicks are in proportion to appeal. These are imagined showings:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.entries import FALLBACK, SOURCES
 from indirect_rec.limits import whole_number
-from indirect_rec.lookup import OnUnknown, check_on_unknown
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.exploration import Exploration, as_exploration
 from indirect_rec.ranking.filters import (
@@ -24,9 +24,9 @@ from indirect_rec.ranking.filters import (
 from indirect_rec.ranking.quota import Quota
 from indirect_rec.ranking.request import REASONS, Lists, Policy, Request
 from indirect_rec.ranking.results import ManyRecommendations, Recommendations
-from indirect_rec.scoring import MOST_CELLS, users_at_once
-from indirect_rec.sparse import SparseRows, offsets
-from indirect_rec.state import State
+from indirect_rec.serving.lookup import OnUnknown, check_on_unknown
+from indirect_rec.serving.scoring import MOST_CELLS, users_at_once
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.users import Users, batch_of, named_users, per_user, user_id_array
 
 CHUNK = 512

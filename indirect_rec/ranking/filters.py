@@ -10,10 +10,10 @@ import numpy as np
 from indirect_rec.arrays import Rows
 from indirect_rec.catalogue.ids import id_array
 from indirect_rec.errors import OptionError
-from indirect_rec.lookup import OnUnknown, item_places, refuse_twins
+from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.ranking.candidates import Candidates
-from indirect_rec.sparse import SparseRows, offsets
-from indirect_rec.state import State
+from indirect_rec.serving.lookup import OnUnknown, item_places, refuse_twins
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.users import Users
 
 NO_KEYS = np.zeros(0, np.int32)

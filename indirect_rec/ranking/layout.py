@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.kernels import (
+from indirect_rec.numerics.kernels import (
     Bytes,
     Indices,
     Matrix,
@@ -25,8 +25,8 @@ from indirect_rec.kernels import (
     kernel,
     replace_worst,
 )
+from indirect_rec.numerics.sparse import Postings, SparseRows, add_postings
 from indirect_rec.parts import part
-from indirect_rec.sparse import Postings, SparseRows, add_postings
 from indirect_rec.strategies.contract import UserSide, damp
 
 BLOCK = 64  # items; their vectors stay in the fastest cache while a tile of users passes

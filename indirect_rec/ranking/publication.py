@@ -13,7 +13,7 @@ from indirect_rec.catalogue.table import Table
 from indirect_rec.errors import ContentError, OptionError, examples
 from indirect_rec.known import Known
 from indirect_rec.ranking.freshness import Freshness, first_events
-from indirect_rec.state import State
+from indirect_rec.serving.state import State
 from indirect_rec.times import as_seconds
 
 

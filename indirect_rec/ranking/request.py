@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.kernels import sort_heaps
+from indirect_rec.numerics.kernels import sort_heaps
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.layout import Eligibility
-from indirect_rec.scoring import scores, user_side
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
+from indirect_rec.serving.scoring import scores, user_side
+from indirect_rec.serving.state import State
 from indirect_rec.strategies.contract import UserSide
 from indirect_rec.visitors.batch import UserBatch
 

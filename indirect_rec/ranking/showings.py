@@ -13,11 +13,11 @@ import pandas as pd
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.catalogue.entries import EVENTS, FALLBACK, Segment, Served
-from indirect_rec.estimating import from_content
 from indirect_rec.feedback.events import Events
 from indirect_rec.feedback.log import EventLog
-from indirect_rec.scoring import scores
-from indirect_rec.state import State
+from indirect_rec.serving.estimating import from_content
+from indirect_rec.serving.scoring import scores
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.batch import UserBatch
 from indirect_rec.visitors.users import Users, batch_of
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from indirect_rec.arrays import Rows
 from indirect_rec.catalogue.entries import CONTENT, FALLBACK
-from indirect_rec.lookup import Item
 from indirect_rec.ranking.candidates import Candidates
 from indirect_rec.ranking.request import best_of, open_places
 from indirect_rec.ranking.results import Recommendations
-from indirect_rec.state import State
+from indirect_rec.serving.lookup import Item
+from indirect_rec.serving.state import State
 
 
 def similar_items(

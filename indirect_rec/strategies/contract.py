@@ -13,8 +13,8 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.known import Base, Known
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.visitors.batch import UserBatch
 
 LIKENESS_DONORS = 8

@@ -12,7 +12,7 @@ from indirect_rec.content.attributes import Attributes
 from indirect_rec.content.features import Features
 from indirect_rec.known import Base, Known
 from indirect_rec.limits import whole_number
-from indirect_rec.networks import Weights, layer, linear, train, whitening
+from indirect_rec.numerics.networks import Weights, layer, linear, train, whitening
 from indirect_rec.parts import part
 from indirect_rec.strategies.contract import (
     LIKENESS_DONORS,

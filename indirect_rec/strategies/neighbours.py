@@ -12,8 +12,8 @@ from indirect_rec.content.features import Features
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.known import Known
 from indirect_rec.limits import whole_number
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Breakdown, Estimates, Estimator, Strategy, borrow
 from indirect_rec.visitors.batch import UserBatch
 

@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.kernels import Offsets, helper, kernel, replace_worst
+from indirect_rec.numerics.kernels import Offsets, helper, kernel, replace_worst
 
 Doubles: TypeAlias = Annotated[Floats, types.float64[::1]]
 Grid: TypeAlias = Annotated[Floats, types.float64[:, ::1]]

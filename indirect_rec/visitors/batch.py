@@ -9,7 +9,7 @@ import numpy as np
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.base_model import ItemSimilarities
 from indirect_rec.known import Base
-from indirect_rec.sparse import SparseRows
+from indirect_rec.numerics.sparse import SparseRows
 
 # A model with no factors is asked about this many items to find a user's anchor.
 ANCHOR_ITEMS = 1024

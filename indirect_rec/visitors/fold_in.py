@@ -10,9 +10,9 @@ import numpy as np
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
 from indirect_rec.known import Known
-from indirect_rec.least_squares import fold_in
+from indirect_rec.numerics.least_squares import fold_in
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 
 
 class HistoryEncoder(ABC):

@@ -13,8 +13,8 @@ from scipy.linalg import qr
 
 from indirect_rec.arrays import Floats, Id, Rows
 from indirect_rec.known import Known
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.serving.state import State
 
 PANEL_USERS, RIDGE = 20_000, 10.0
 LEAST_GROWTH, MOST_SWAPS = 1.05, 1000

@@ -24,18 +24,18 @@ from indirect_rec.catalogue.joining import with_model_ids
 from indirect_rec.catalogue.reading import read_records, read_table
 from indirect_rec.catalogue.table import Table
 from indirect_rec.errors import IdError, IndirectRecError, examples
-from indirect_rec.estimating import from_content
 from indirect_rec.feedback.events import Events
-from indirect_rec.fitting import fit
-from indirect_rec.options import Options
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.parts import part
-from indirect_rec.scoring import scores
-from indirect_rec.state import ModelIds, State
-from indirect_rec.training import Training
+from indirect_rec.serving.estimating import from_content
+from indirect_rec.serving.scoring import scores
+from indirect_rec.serving.state import ModelIds, State
 from indirect_rec.visitors.batch import UserBatch
 from indirect_rec.visitors.described import Profile
 from indirect_rec.visitors.users import Users, batch_of
+from indirect_rec.wrapping.fitting import fit
+from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.training import Training
 
 SAMPLED_ITEMS, CHUNK = 512, 4096
 

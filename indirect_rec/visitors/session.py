@@ -14,9 +14,9 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.errors import EventError
 from indirect_rec.known import Known
 from indirect_rec.limits import whole_number
-from indirect_rec.networks import Weights, layer, linear, sigmoid, train, unit, whitening
+from indirect_rec.numerics.networks import Weights, layer, linear, sigmoid, train, unit, whitening
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.visitors.fold_in import HistoryEncoder
 
 BATCH, RATE = 64, 0.01

@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Id, Rows
-from indirect_rec.catalogue.ids import id_array, type_hint
+from indirect_rec.catalogue.ids import id_array, one_id, type_hint
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError
 from indirect_rec.feedback.events import read_weights
 from indirect_rec.feedback.log import combine_repeats
-from indirect_rec.lookup import OnUnknown, item_places, refuse_user_twin
-from indirect_rec.sparse import SparseRows, offsets
-from indirect_rec.state import State
+from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.serving.lookup import OnUnknown, item_places, refuse_user_twin
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.batch import UserBatch
 from indirect_rec.visitors.described import Answers, Profile, is_unnamed, read_user
 from indirect_rec.visitors.interview import vector_from_answers

@@ -48,7 +48,7 @@ def test_case_and_unicode_form_do_not_matter(text):
     [
         ("東京の天気予報", "株式市場が急落", "明日の天気"),
         ("พยากรณ์อากาศวันนี้", "ตลาดหุ้นตก", "อากาศร้อน"),
-        ("Погода в Москве", "Курс валют", "погоду обещают"),
+        ("Погода в Москве", "Цены валют", "погоду обещают"),
         ("मौसम की जानकारी", "शेयर बाजार", "आज का मौसम"),
         ("running shoes", "garden hose", "runner"),
     ],
@@ -103,7 +103,9 @@ def test_near_numbers_are_alike_and_missing_is_not_zero():
 
 def test_units_ids_and_constants_change_nothing():
     expected = SHOP.wrap().score_matrix(SHOP.users, NEW)
-    noisy = SHOP.items.assign(price=SHOP.items.price * 100, sku=lambda t: "S" + t.index.astype(str), n=1)
+    noisy = SHOP.items.assign(
+        price=SHOP.items.price * 100, sku=lambda t: "S" + t.index.astype(str), n=1
+    )
     rec = wrap(SHOP.als, noisy, interactions=SHOP.matrix)
     assert_allclose(rec.score_matrix(SHOP.users, NEW), expected, atol=1e-3)
 
@@ -128,7 +130,9 @@ def test_every_form_of_table_gives_the_same_scores(form):
 def test_a_list_of_texts_is_in_row_order():
     rec = wrap(SHOP.als, SHOP.known.title.tolist())
     rec.add_items({"fresh": "a comet in orbit"})
-    assert rec.score(2, "fresh") == pytest.approx(rec.score(2, {"text": "a comet in orbit"}), abs=1e-5)
+    assert rec.score(2, "fresh") == pytest.approx(
+        rec.score(2, {"text": "a comet in orbit"}), abs=1e-5
+    )
     assert rec.score(2, "fresh") > rec.score(3, "fresh")
 
 

@@ -14,11 +14,16 @@ from indirect_rec.index.exact import nearest
 
 SHOP = shop()
 NEW = SHOP.new.item_id.tolist()
-VECTORS = dict(enumerate(np.eye(5)[np.arange(175) % 5] + np.random.default_rng(0).normal(0, 0.2, (175, 5))))
+VECTORS = dict(
+    enumerate(np.eye(5)[np.arange(175) % 5] + np.random.default_rng(0).normal(0, 0.2, (175, 5)))
+)
 LIBRARIES = {"annoy": "annoy", "hnsw": "faiss", "pruned": "numpy"}
 
 
-@given(st.lists(st.sampled_from([-0.5, 0, 0.1, 0.1001, 0.7, 1]), min_size=1, max_size=200), st.integers(1, 9))
+@given(
+    st.lists(st.sampled_from([-0.5, 0, 0.1, 0.1001, 0.7, 1]), min_size=1, max_size=200),
+    st.integers(1, 9),
+)
 def test_selection_is_a_stable_sort_of_the_positive_cosines(cosines, k):
     cosines = np.float32(cosines)
     expected = [row for row in np.argsort(-cosines, kind="stable")[:k] if cosines[row] > 0]
@@ -33,12 +38,16 @@ def test_selection_is_a_stable_sort_of_the_positive_cosines(cosines, k):
 def test_each_index_agrees_with_exact_search_and_survives_saving(index, content, tmp_path):
     pytest.importorskip(LIBRARIES[index])
     items = SHOP.items if content == "text" else VECTORS
-    exact, rec = (wrap(SHOP.als, items, strategy="weighted_average", index=i) for i in ("exact", index))
+    exact, rec = (
+        wrap(SHOP.als, items, strategy="weighted_average", index=i) for i in ("exact", index)
+    )
     assert (rec.summary().index, exact.summary().index) == (index, "exact")
     rec.save(tmp_path / "rec")
     records = SHOP.new if content == "text" else [VECTORS[id_] for id_ in NEW]
     for copy in (rec, load(tmp_path / "rec"), pickle.loads(pickle.dumps(rec))):
-        assert_allclose(copy.score_matrix([0, 1], records), exact.score_matrix([0, 1], NEW), atol=1e-5)
+        assert_allclose(
+            copy.score_matrix([0, 1], records), exact.score_matrix([0, 1], NEW), atol=1e-5
+        )
 
 
 def test_poor_recall_sends_auto_back_to_exact_search_and_warns_a_named_index(monkeypatch):

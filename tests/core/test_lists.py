@@ -40,14 +40,20 @@ def seen_by(user):
     history=st.none() | SOME_IDS,
     exclude_seen=st.booleans(),
 )
-def test_a_list_is_the_best_eligible_entries(rec, user, n, candidates, exclude, history, exclude_seen):
+def test_a_list_is_the_best_eligible_entries(
+    rec, user, n, candidates, exclude, history, exclude_seen
+):
     options = {"candidates": candidates, "exclude": exclude, "exclude_seen": exclude_seen}
     listed = rec.recommend(user, n, history=history, **options)
     eligible = set(ALL if candidates is None else candidates) - set(exclude)
     eligible -= (seen_by(user) | set(history or [])) if exclude_seen else set()
     assert set(listed.ids) <= eligible and len(set(listed.ids)) == min(n, len(eligible))
-    assert_allclose(listed.scores, best_of_matrix(rec, user, eligible, n, history=history), atol=1e-4)
-    assert_allclose(listed.scores, rec.score_matrix([user], listed.ids, history=history)[0], atol=1e-4)
+    assert_allclose(
+        listed.scores, best_of_matrix(rec, user, eligible, n, history=history), atol=1e-4
+    )
+    assert_allclose(
+        listed.scores, rec.score_matrix([user], listed.ids, history=history)[0], atol=1e-4
+    )
 
 
 @settings(max_examples=30)
@@ -68,7 +74,9 @@ def test_a_batch_gives_the_single_calls_answers(rec):
     history, exclude = {5: [151], "visitor": {8: 2.0}}, {0: ALL[:40]}
     lists = rec.recommend_many(users, 7, history=history, exclude=exclude, new_share=0.4)
     for user, listed in zip(users[-5:], lists[-5:], strict=True):
-        single = rec.recommend(user, 7, history=history.get(user), exclude=exclude.get(user), new_share=0.4)
+        single = rec.recommend(
+            user, 7, history=history.get(user), exclude=exclude.get(user), new_share=0.4
+        )
         assert (listed.sources, listed.reasons) == (single.sources, single.reasons)
         assert_allclose(listed.scores, single.scores, atol=1e-5)
     frame = lists.to_frame()

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
-from indirect_rec import Auto, IndirectRecWarning, WeightedAverage, parallel, wrap
+from indirect_rec import Auto, IndirectRecWarning, WeightedAverage, wrap
+from indirect_rec.numerics import parallel
 
 SHOP = shop()
 ALL, NEW = SHOP.items.item_id.tolist(), SHOP.new.item_id.tolist()

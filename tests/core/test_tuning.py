@@ -21,7 +21,12 @@ def staged():
     known, rng = SHOP.wrap(strategy="nearest").state.known, np.random.default_rng(0)
     folds = make_folds(known, rng)
     hidden = np.concatenate([fold.hidden for fold in folds])
-    return known, folds[0], Regression.of(known, hidden, folds[0].is_absent | folds[1].is_absent), rng
+    return (
+        known,
+        folds[0],
+        Regression.of(known, hidden, folds[0].is_absent | folds[1].is_absent),
+        rng,
+    )
 
 
 def test_hidden_predictions_equal_a_fit_that_never_saw_the_items(staged):
@@ -29,7 +34,9 @@ def test_hidden_predictions_equal_a_fit_that_never_saw_the_items(staged):
     targets = rng.normal(size=(len(known), 3)).astype(np.float32)
     similarity, rest = known.kernel(known.index.exact.cosines(known.features)), ~fold.is_absent
     weights = np.linalg.solve(similarity[rest][:, rest] + np.eye(rest.sum()), targets[rest])
-    predicted = regression.predict_hidden(targets[regression.landmarks], fold.is_absent, fold.hidden)
+    predicted = regression.predict_hidden(
+        targets[regression.landmarks], fold.is_absent, fold.hidden
+    )
     assert_allclose(predicted, similarity[fold.hidden][:, rest] @ weights, atol=1e-4)
 
 
@@ -39,7 +46,9 @@ def test_a_rehearsal_leaks_nothing_and_its_gradient_is_right(staged):
     rehearsal = Rehearsal.stage(known, fold, model, regression, np.arange(2))
     nearest = rehearsal.evidence.nearest
     assert np.abs(model.items[fold.hidden]).max() < 1e-3
-    assert not fold.is_absent[[*rehearsal.likes.indices, *nearest.rows[nearest.similarity > 0]]].any()
+    assert not fold.is_absent[
+        [*rehearsal.likes.indices, *nearest.rows[nearest.similarity > 0]]
+    ].any()
 
     blend = Blend.default(2, has_regression=True)
     choices = Choices.sample(rehearsal, rehearsal.scores(blend), rng)
@@ -56,10 +65,17 @@ def test_with_timestamps_the_newest_items_are_hidden(staged):
     known = staged[0]
     # An item's events start on the day of its position, and the newest fifth starts late.
     positions = known.histories.indices
-    times = np.where(positions >= 120, 300.0 + positions, np.random.default_rng(0).uniform(0, 600, len(positions)))
+    times = np.where(
+        positions >= 120,
+        300.0 + positions,
+        np.random.default_rng(0).uniform(0, 600, len(positions)),
+    )
     timed = type(known)(**{**known.__getstate__(), "times": times})
     fold = make_folds(timed, np.random.default_rng(0))[0]
-    assert fold.hidden.min() >= 120 and fold.past_times.max() < times[np.isin(positions, fold.hidden)].min()
+    assert (
+        fold.hidden.min() >= 120
+        and fold.past_times.max() < times[np.isin(positions, fold.hidden)].min()
+    )
 
 
 def test_new_items_get_slots_when_content_is_telling_and_few_when_it_is_not():
@@ -85,7 +101,9 @@ def test_a_tiny_catalogue_gets_fixed_settings(n_items):
 def test_kept_settings_are_not_tuned_again():
     rec = SHOP.wrap()
     als = fit_als(SHOP.matrix, factors=6)
-    kept, tuned = (rec.rewrap(als, interactions=SHOP.matrix, keep_settings=k) for k in (True, False))
+    kept, tuned = (
+        rec.rewrap(als, interactions=SHOP.matrix, keep_settings=k) for k in (True, False)
+    )
     assert kept.summary().settings == rec.summary().settings != tuned.summary().settings
     assert SHOP.hit_rate(kept) > 0.95
 
@@ -98,7 +116,9 @@ def test_events_move_an_item_step_by_step_to_its_real_audience(form, told):
     real, apparent = SHOP.users[1::5], SHOP.users[::5]  # Item 150 reads as topic 0.
     for clickers in np.split(real, [0, 3, 10, 20]):
         rec.observe(pd.DataFrame({"user_id": clickers, "item_id": 150}))
-        leads.append(rec.score_matrix(real, [150]).mean() - rec.score_matrix(apparent, [150]).mean())
+        leads.append(
+            rec.score_matrix(real, [150]).mean() - rec.score_matrix(apparent, [150]).mean()
+        )
     assert leads[1:] == sorted(leads[1:]) and leads[1] < 0 < leads[-1]
     explanation = rec.explain(1, 150)
     assert explanation.source == "events" and explanation.parts["events"] > 0

@@ -13,8 +13,9 @@ from live import world
 from live.world import ITEMS, USERS, answers, clicks, opened, record, reloaded, shop
 from storage.trees import data_files
 
-from indirect_rec import Factors, Predictor, live, load, wrap
+from indirect_rec import Factors, Predictor, load, wrap
 from indirect_rec.errors import StorageError
+from indirect_rec.serving import live
 
 
 @pytest.mark.parametrize("kind", world.KINDS)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from indirect_rec.arrays import Floats
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.auto.evidence import DONOR_SIGNALS, ITEM_SIGNALS, Evidence
 
 # No learned weight is allowed to grow past e to this power, on content unlike any it was tuned on.

@@ -8,8 +8,8 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.known import Known
-from indirect_rec.parallel import in_chunks
-from indirect_rec.significance import STANDARD_ERRORS
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.significance import STANDARD_ERRORS
 from indirect_rec.strategies.auto.folds import HIDDEN_SHARE
 from indirect_rec.strategies.auto.rehearsal import DISCOUNTS, TOP, Rehearsal, top_columns
 from indirect_rec.strategies.auto.stand_in import StandIn
@@ -106,16 +106,21 @@ def by_contest(contests: list[Contest], typical_score: float) -> tuple[float, fl
     best = np.unravel_index(merit.argmax(), merit.shape)
     variances = [(r - r[best]).var(axis=2) / r.shape[2] / r[best].mean() ** 2 for r in results]
     shortfall, noise = merit[best] - merit, np.sqrt(np.sum(variances, axis=0))
-    # Noise would decide among the settings about as good as the best, so take their middle;
-    # or the hidden items' own share of the slots, if that is as good. More takes a clear gain.
-    columns = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
-    column = max(columns[(len(columns) - 1) // 2], FAIR_COLUMN * (columns[-1] >= FAIR_COLUMN))
-    while column > FAIR_COLUMN and (shortfall <= STANDARD_ERRORS * noise)[:, column - 1].any():
-        column -= 1
+    column = _share_to_give(shortfall, noise)
     rows = np.flatnonzero(merit[:, column] >= merit[:, column].max() - CAUTION * noise[:, column])
     # Of the gains that do as well, take the one that scores a typical new item as a known one.
     row = rows[np.abs(np.take(GAINS, rows) * typical_score + offsets[rows, column]).argmin()]
     return GAINS[row], float(offsets[row, column])
+
+
+def _share_to_give(shortfall: Floats, noise: Floats) -> int:
+    """Choose a column of the grid by rule, where noise would otherwise decide."""
+    as_good = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
+    not_clearly_worse = (shortfall <= STANDARD_ERRORS * noise).any(axis=0)
+    if as_good[-1] < FAIR_COLUMN:  # New items do worse than known ones, so slots must be earned.
+        return 0 if not_clearly_worse[0] else int(as_good[(len(as_good) - 1) // 2])
+    # They get their own share of the slots, and more only for a clear gain.
+    return FAIR_COLUMN + int(not_clearly_worse[FAIR_COLUMN:].argmax())
 
 
 def by_agreement(rehearsals: list[Rehearsal], scores: list[Floats]) -> tuple[float, float]:

@@ -10,8 +10,8 @@ import numpy as np
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
 from indirect_rec.index.exact import Neighbours
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.sparse import SparseRows
 
 MOST_DONORS, FEWEST_DONORS = 128, 32
 # The blocks of content whose own similarity is a signal; more would only fit noise.
@@ -72,7 +72,7 @@ class Evidence:
         predicted: Floats,
     ) -> Evidence:
         """`predicted` is the regression's output: the centred vector, then the popularity."""
-        rows, similarity = nearest
+        rows, similarity = nearest.rows.astype(np.intp), nearest.similarity
         regressed, popularity = predicted[:, :-1], predicted[:, -1]
         best, far = similarity[:, 0], similarity[:, FEWEST_DONORS - 1]
         log_rank, rank_decay = _rank_terms(rows.shape[1])
@@ -83,7 +83,7 @@ class Evidence:
         signals[6], signals[7] = facts.popularity[rows], facts.age[rows]
         if len(blocks):
             shares = signals[len(DONOR_SIGNALS) :][: len(blocks)]
-            shares[:] = features.block_products(donors, rows).transpose(2, 0, 1)[blocks]
+            shares[:] = features.block_products(donors, nearest.rows).transpose(2, 0, 1)[blocks]
             np.sqrt(np.abs(shares), out=signals[-len(blocks) :])
 
         votes = rank_decay * (similarity * similarity)

@@ -8,7 +8,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.known import Known
-from indirect_rec.sparse import SparseRows
+from indirect_rec.numerics.sparse import SparseRows
 
 HIDDEN_SHARE, NEWEST_SHARE = 0.2, 0.15
 FEWEST_HIDDEN, MOST_HIDDEN = 20, 1500
@@ -32,7 +32,7 @@ class Fold:
 
 
 def make_folds(known: Known, rng: np.random.Generator) -> list[Fold]:
-    """Two folds, or none if the data are too few. With timestamps, the first hides the newest items.
+    """Two folds, or none on too few data. With timestamps, the first hides the newest items.
 
     The other stays random even then: one stretch of time is too little to trust alone.
     """

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.index.exact import ExactIndex
 from indirect_rec.known import Known
-from indirect_rec.parallel import in_chunks
+from indirect_rec.numerics.parallel import in_chunks
 
 MOST_LANDMARKS = 7500
 

@@ -11,8 +11,8 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.known import Known
-from indirect_rec.parallel import in_chunks
-from indirect_rec.sparse import Postings, SparseRows
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import MOST_DONORS, DonorFacts, Evidence
 from indirect_rec.strategies.auto.folds import Fold

@@ -11,8 +11,8 @@ from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
 from indirect_rec.feedback.taste import Taste
 from indirect_rec.known import Known
-from indirect_rec.least_squares import fold_in
-from indirect_rec.sparse import SparseRows
+from indirect_rec.numerics.least_squares import fold_in
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.strategies.auto.folds import Fold
 from indirect_rec.visitors.fold_in import FoldInEncoder
 

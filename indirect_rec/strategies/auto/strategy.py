@@ -9,7 +9,7 @@ import numpy as np
 from indirect_rec.arrays import Rows
 from indirect_rec.index.exact import ExactIndex
 from indirect_rec.known import Known
-from indirect_rec.parallel import with_progress
+from indirect_rec.numerics.parallel import with_progress
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.calibration import Contest, by_agreement, by_contest

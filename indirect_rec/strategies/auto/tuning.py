@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from scipy.special import expit
 
 from indirect_rec.arrays import Floats, Rows, Sparse
-from indirect_rec.significance import is_clear_gain
+from indirect_rec.numerics.significance import is_clear_gain
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import FEWEST_DONORS, MOST_DONORS
 from indirect_rec.strategies.auto.rehearsal import Rehearsal, top_columns

@@ -10,10 +10,10 @@ import numpy as np
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.ids import id_array
 from indirect_rec.errors import ModelError
-from indirect_rec.lookup import live_places
-from indirect_rec.parallel import in_chunks
-from indirect_rec.scoring import user_side
-from indirect_rec.state import State
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.serving.lookup import live_places
+from indirect_rec.serving.scoring import user_side
+from indirect_rec.serving.state import State
 from indirect_rec.strategies.contract import widened
 from indirect_rec.visitors.users import batch_of, many_users
 

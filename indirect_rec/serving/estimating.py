@@ -13,9 +13,9 @@ from indirect_rec.content.features import Features
 from indirect_rec.errors import ContentError
 from indirect_rec.feedback.log import combine_repeats
 from indirect_rec.known import Known
-from indirect_rec.parallel import in_chunks
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.serving.state import State
 from indirect_rec.strategies.contract import Estimates, widened
 from indirect_rec.times import as_seconds
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from indirect_rec.arrays import Floats, Mask, Rows, Sparse
-from indirect_rec.kernels import (
+from indirect_rec.numerics.kernels import (
     Indices,
     Matrix,
     Offsets,

@@ -13,7 +13,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.errors import import_extra
-from indirect_rec.parallel import with_progress
+from indirect_rec.numerics.parallel import with_progress
 
 Weights = dict[str, Any]
 

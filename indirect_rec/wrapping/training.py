@@ -19,7 +19,7 @@ from indirect_rec.errors import EventError, ModelError, UnknownIdError
 from indirect_rec.feedback.events import Events, check_shape, is_matrix, read_events, read_matrix
 from indirect_rec.feedback.log import combine_repeats
 from indirect_rec.feedback.taste import Taste
-from indirect_rec.state import ModelIds
+from indirect_rec.serving.state import ModelIds
 
 
 @dataclass(eq=False, repr=False)
@@ -112,8 +112,9 @@ def events_as_matrix(
     if len(users) and users.min() < 0:
         user = events.users.item(users.argmin())
         raise UnknownIdError(
-            f"User {user!r} in the interactions has no row in the model.{type_hint(user, ids.users)} "
-            "Pass user_ids= in row order, and give events since training to observe()."
+            f"User {user!r} in the interactions has no row in the model."
+            f"{type_hint(user, ids.users)} Pass user_ids= in row order, and give events since "
+            "training to observe()."
         )
     is_timed = not np.isnan(events.times).all()
     order = np.flatnonzero(items >= 0)

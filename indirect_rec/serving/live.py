@@ -12,8 +12,8 @@ from weakref import WeakSet
 
 from indirect_rec import storage
 from indirect_rec.errors import StorageError
-from indirect_rec.fingerprint import Fingerprint, for_saving, for_serving
-from indirect_rec.state import State
+from indirect_rec.serving.fingerprint import Fingerprint, for_saving, for_serving
+from indirect_rec.serving.state import State
 
 Change = Callable[[State], State]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from indirect_rec.state import State
+from indirect_rec.serving.state import State
 
 
 @dataclass(frozen=True)

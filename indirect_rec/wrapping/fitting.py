@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from indirect_rec import writes
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import Segment
@@ -18,18 +17,19 @@ from indirect_rec.content.alignment import content_signal
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.weighting import Kernel, sample_size, tune_similarity
 from indirect_rec.errors import ContentError, OptionError, UnknownIdError
-from indirect_rec.estimating import known_entries
 from indirect_rec.feedback.events import Events, matrix_events
 from indirect_rec.feedback.log import EventLog
 from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.choice import build_index
 from indirect_rec.known import Base, Known
-from indirect_rec.options import Options
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranking.publication import with_age_term
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
-from indirect_rec.training import Training
+from indirect_rec.serving import writes
+from indirect_rec.serving.estimating import known_entries
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.fold_in import FoldInEncoder, HistoryEncoder
+from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.training import Training
 
 
 def fit(
@@ -182,7 +182,7 @@ def _with_unlearned_interactions(state: State, training: Training, now: float) -
     if len(unknown):
         raise UnknownIdError(
             f"Item {unknown.item(0)!r} in the interactions is in neither the model nor the items."
-            f"{type_hint(unknown.item(0), ids.items)} Pass item_ids= in row order, or add its record."
+            f"{type_hint(unknown.item(0), ids.items)} Pass item_ids=, or add its record."
         )
     untrained = np.flatnonzero(~training.trained_items)
     if training.matrix is not None and len(untrained):

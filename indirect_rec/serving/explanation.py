@@ -10,12 +10,12 @@ import pandas as pd
 
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.entries import BASE, EVENTS, FALLBACK, FRESHNESS, SOURCES, Served
-from indirect_rec.estimating import from_content
-from indirect_rec.lookup import Item, served_item
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranking.results import json_id
-from indirect_rec.scoring import history_term, scores, user_side
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
+from indirect_rec.serving.estimating import from_content
+from indirect_rec.serving.lookup import Item, served_item
+from indirect_rec.serving.scoring import history_term, scores, user_side
+from indirect_rec.serving.state import State
 from indirect_rec.visitors.batch import UserBatch
 
 DONORS_SHOWN = 5

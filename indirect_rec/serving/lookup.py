@@ -14,9 +14,9 @@ from indirect_rec.catalogue.reading import frame_columns, is_record, read_record
 from indirect_rec.catalogue.table import Table
 from indirect_rec.content.features import Features
 from indirect_rec.errors import IdError, OptionError, UnknownIdError, examples
-from indirect_rec.estimating import from_content
 from indirect_rec.ranking.publication import stated_times
-from indirect_rec.state import State
+from indirect_rec.serving.estimating import from_content
+from indirect_rec.serving.state import State
 
 OnUnknown = Literal["error", "skip", "fallback"]
 

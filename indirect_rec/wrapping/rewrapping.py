@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec import writes
 from indirect_rec.arrays import Mask
 from indirect_rec.catalogue.ids import IdMap, id_hashes
 from indirect_rec.catalogue.table import Table
 from indirect_rec.errors import IdError, OptionError
 from indirect_rec.feedback.events import Events
-from indirect_rec.fitting import fit
-from indirect_rec.options import Options
 from indirect_rec.ranking.publication import with_dates_of
-from indirect_rec.state import State
+from indirect_rec.serving import writes
+from indirect_rec.serving.state import State
 from indirect_rec.times import as_seconds
-from indirect_rec.training import Training
+from indirect_rec.wrapping.fitting import fit
+from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.training import Training
 
 
 def refit(

@@ -11,12 +11,12 @@ from indirect_rec.content.encoder import Encoder
 from indirect_rec.feedback.log import EventLog
 from indirect_rec.feedback.updater import Updater
 from indirect_rec.known import Known
-from indirect_rec.options import Options
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranking.freshness import AgeTerm
-from indirect_rec.sparse import SparseRows
 from indirect_rec.strategies.contract import Estimator
 from indirect_rec.visitors.fold_in import HistoryEncoder
+from indirect_rec.wrapping.options import Options
 
 if TYPE_CHECKING:  # Profiles hold a state of their own.
     from indirect_rec.visitors.profiles import Profiles

@@ -18,11 +18,11 @@ from indirect_rec.catalogue.reading import read_table
 from indirect_rec.catalogue.table import Table
 from indirect_rec.content.kinds import ID_NAME
 from indirect_rec.errors import IdError
-from indirect_rec.estimating import entries_for, is_rescored
 from indirect_rec.feedback.events import Events, is_matrix, matrix_events, read_events
-from indirect_rec.lookup import OnUnknown, item_places, refuse_twins, refuse_user_twin
 from indirect_rec.ranking.publication import dated
-from indirect_rec.state import State
+from indirect_rec.serving.estimating import entries_for, is_rescored
+from indirect_rec.serving.lookup import OnUnknown, item_places, refuse_twins, refuse_user_twin
+from indirect_rec.serving.state import State
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.base_model import BaseModel, checked_predictions
 from indirect_rec.errors import StorageError
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import PARTS, part
-from indirect_rec.sparse import SparseRows
-from indirect_rec.state import State
+from indirect_rec.serving.state import State
 
 SAMPLED_USERS, SAMPLED_ITEMS = 16, 256
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
-from indirect_rec.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, kernel
-from indirect_rec.parallel import in_chunks
-from indirect_rec.sparse import SparseRows
+from indirect_rec.numerics.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, kernel
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows
 
 
 def fold_in(

@@ -7,9 +7,9 @@ import numpy as np
 from indirect_rec.arrays import Floats
 from indirect_rec.catalogue.entries import Served
 from indirect_rec.known import Base
-from indirect_rec.parallel import in_chunks
-from indirect_rec.sparse import Postings, SparseRows
-from indirect_rec.state import State
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import Postings, SparseRows
+from indirect_rec.serving.state import State
 from indirect_rec.strategies.contract import UserSide, damp
 from indirect_rec.visitors.batch import UserBatch
 from indirect_rec.visitors.users import Users, batch_of

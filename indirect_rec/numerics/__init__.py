@@ -1,0 +1,1 @@
+"""Sparse rows, solvers, compiled loops and threads."""

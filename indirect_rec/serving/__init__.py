@@ -1,0 +1,1 @@
+"""A recommender's state, and scoring, explaining and changing it."""

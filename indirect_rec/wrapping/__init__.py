@@ -1,0 +1,1 @@
+"""Reading a model and its data, and fitting a recommender to them."""
