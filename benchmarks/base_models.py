@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -104,6 +105,7 @@ def spark_als(matrix: Sparse) -> Any:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     builder = SparkSession.builder.master("local[2]").config(map=local)
     with builder.getOrCreate() as spark, TemporaryDirectory() as folder:
         als = ALS(rank=32, regParam=0.1, alpha=5, implicitPrefs=True, seed=0)

@@ -21,7 +21,7 @@ from indirect_rec.strategies.contract import Estimates, Estimator, borrow
 
 MOST_USERS, MOST_CANDIDATES, DONORS = 256, 1024, 64
 # The number of events at which each stage is half done.
-JOINS_AT, DISPLACES_AT, FOLDS_IN_AT = 1.5, 20, 100
+JOINS_AT, DISPLACES_AT, FOLDS_IN_AT = 2, 20, 100
 # What the chosen donors add to the prediction and to the history term, before they displace.
 VOTE, HISTORY = 0.45, 0.6
 CONTENT_FLOOR = 0.1
@@ -51,7 +51,7 @@ class WarmUp(Updater):
             ]
         )
         events = np.bincount(audiences.owners, np.abs(audiences.data).clip(max=1))
-        joined, displaced = events / (events + JOINS_AT), _rising(events / DISPLACES_AT)
+        joined, displaced = _rising(events / JOINS_AT), _rising(events / DISPLACES_AT)
         folded, solved = _fold_in(known, audiences, events)
         kept, left = (1 - displaced) * (1 - folded), 1 - folded
 

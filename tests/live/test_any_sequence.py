@@ -17,7 +17,8 @@ from hypothesis.stateful import (
 from live import world
 from live.world import Clock, assert_same_list, every_list, record
 
-from indirect_rec import IndirectRecError, tiers
+from indirect_rec import IndirectRecError
+from indirect_rec.numerics import tiers
 from indirect_rec.ranking.freshness import Freshness
 
 KNOWN = ["i0", "i1", "i7"]
