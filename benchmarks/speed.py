@@ -13,6 +13,7 @@ from __future__ import annotations
 import argparse
 import multiprocessing
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -25,12 +26,12 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from datasets import generate, read_folder
+from implicit.cpu.als import AlternatingLeastSquares
 from speed_peers import HandWritten, grown, train_lightfm
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import Recommender, load, wrap
 from indirect_rec.demo import news_site
-from indirect_rec.evaluation.training import train_als
 from indirect_rec.numerics.parallel import cores
 
 MOST_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
@@ -61,7 +62,14 @@ class Case:
         )
         matrix = matrix[:, :n_known].astype(np.float32)
         items = items.assign(item_id=np.arange(len(items)))
-        return cls(train_als(matrix, alpha=20), matrix, items[:n_known], items[n_known:])
+        # An item without events would be a new one, so each gets one from some user.
+        unmet = np.flatnonzero(matrix.getnnz(axis=0) == 0)
+        ones = np.ones(len(unmet), np.float32)
+        matrix += sp.csr_matrix((ones, (unmet % matrix.shape[0], unmet)), matrix.shape)
+        with threadpool_limits(1, "blas"):
+            als = AlternatingLeastSquares(64, 30, 20, iterations=5, random_state=0)
+            als.fit(matrix, show_progress=False)
+        return cls(als, matrix, items[:n_known], items[n_known:])
 
     @property
     def users(self) -> np.ndarray:
@@ -218,6 +226,7 @@ def main() -> None:
     args, results = parser.parse_args(), {}
     compile_loops()
     for source in args.sources:
+        print(f"Measuring {source}", file=sys.stderr)
         if args.part == "peers":
             results[Path(source).name] = against_peers(source)
         elif args.part == "scale":

@@ -37,6 +37,8 @@ from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.parts import part
 
+WAVE = 32 * CHUNK
+
 
 @part("encoder")
 @dataclass(eq=False, repr=False)
@@ -103,12 +105,16 @@ class Encoder:
 
     def encode(self, table: Table) -> Features:
         self._check_columns(table)
-        if len(table) <= CHUNK:
-            return self._encode(table)
-        chunks = in_chunks(
-            lambda rows: self._encode(table.take(rows)), len(table), CHUNK, "Encoding"
+        return self._encode(table) if len(table) <= CHUNK else self._encode_in_chunks(table)
+
+    def _encode_in_chunks(self, table: Table) -> Features:
+        # In waves: the allocator keeps small pieces' memory, so each wave should reuse the last's.
+        is_wave = len(table) <= WAVE
+        job, size = (self._encode, CHUNK) if is_wave else (self._encode_in_chunks, WAVE)
+        pieces = in_chunks(
+            lambda rows: job(table.take(rows)), len(table), size, "Encoding", threads=is_wave
         )
-        return Features.stack(chunks)
+        return Features.stack(pieces)
 
     def blocks(self, table: Table) -> list[Block]:
         """Each block's own unit-length rows, before weighting."""

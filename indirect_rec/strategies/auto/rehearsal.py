@@ -40,7 +40,9 @@ class Rehearsal:
         cls, known: Known, fold: Fold, model: StandIn, regression: Regression, blocks: Rows
     ) -> Rehearsal:
         present = ~fold.is_absent
-        profiles = model.items - model.items[present].mean(axis=0)
+        profiles = model.items - model.items.mean(
+            axis=0, where=present[:, None], dtype=float
+        ).astype(np.float32)
         facts = donor_facts(profiles, fold.past, fold.past_times, present)
         targets = regression_targets(known, profiles, facts, regression.landmarks)
         predicted = regression.predict_hidden(targets, fold.is_absent, fold.hidden)

@@ -25,6 +25,7 @@ POWER = 1.5
 # The pull toward the fixed settings, which is firmer when there are few hidden items to go by.
 PULL, LOOSE_PULL, ENOUGH_HIDDEN = 0.02, 0.001, 500
 FIRST_STEPS, FINAL_STEPS = 4, 4
+LONGEST_STEP, LONGEST_DISCOUNT_STEP = 12, 1
 # Each user is fitted on the items they liked, the likeliest others, and a sample of the rest.
 LIKELIEST, SAMPLED = 30, 30
 # Fewer donors serve faster, and are kept if they lose less than this share of the NDCG.
@@ -193,6 +194,8 @@ def _descend(
         )
         gradient = np.mean(gradients, axis=0) + 2 * pull @ (blend.flat - default.flat)
         step = np.linalg.solve(np.mean(curvatures, axis=0) + 2 * pull, gradient)
+        # Far from the optimum, curvature in the exponents is understated and a full step overflows.
+        step /= max(np.abs(step).max() / LONGEST_STEP, abs(step[-1]) / LONGEST_DISCOUNT_STEP, 1)
         for length in (1, 0.4, 0.1):
             moved = blend.with_flat(blend.flat - length * step)
             if (lower := loss(moved)) < current:
