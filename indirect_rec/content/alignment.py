@@ -22,7 +22,9 @@ def content_signal(known: Known, seed: int, side: str = "item") -> float:
     rows, similarity = known.index.search(known.features.take(sample), NEIGHBOURS + 1)
     involved, places = np.unique(np.column_stack([sample, rows]), return_inverse=True)
     places = places.reshape(len(sample), -1)
-    directions = unit_rows(known.base.profiles[involved] - known.base.centre)
+    # From the mean, which bestsellers set, all the short vectors of a long tail would look alike.
+    profiles = known.base.profiles[involved]
+    directions = unit_rows(profiles - np.median(profiles, axis=0))
     weights = similarity**2 * (rows != sample[:, None])
 
     def agreement(vectors: np.ndarray) -> float:

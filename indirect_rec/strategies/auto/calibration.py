@@ -116,7 +116,7 @@ def by_contest(contests: list[Contest], typical_score: float) -> tuple[float, fl
 def _share_to_give(shortfall: Floats, noise: Floats) -> int:
     """Choose a column of the grid by rule, where noise would otherwise decide."""
     as_good = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
-    not_clearly_worse = (shortfall <= STANDARD_ERRORS * noise).any(axis=0)
+    not_clearly_worse = (shortfall - STANDARD_ERRORS * noise).min(axis=0) <= 0
     if as_good[-1] < FAIR_COLUMN:  # New items do worse than known ones, so slots must be earned.
         return 0 if not_clearly_worse[0] else int(as_good[(len(as_good) - 1) // 2])
     # They get their own share of the slots, and more only for a clear gain.
