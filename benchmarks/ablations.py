@@ -71,9 +71,11 @@ def by_confidence(trial: Trial, rec: Recommender) -> dict[str, float]:
 def on_generated_data(split: Split) -> dict[str, float]:
     trial, als, figures = Trial(split), train_als(split.train, alpha=20), {}
     for name, items in contents(split.items).items():
-        for index in ("exact", "auto"):
-            rec = wrap(als, items, interactions=split.train_events, index=index)
-            figures[f"{name}, index={index} ({rec.summary().index})"] = new_ndcg(trial, rec)
+        rec = wrap(als, items, interactions=split.train_events, index="exact")
+        figures[f"{name}, exact"] = new_ndcg(trial, rec)
+        index = "hnsw" if name == "vectors" else "pruned"
+        rec = rec.rewrap(als, interactions=split.train_events, index=index, keep_settings=True)
+        figures[f"{name}, {index}"] = new_ndcg(trial, rec)
     return figures
 
 

@@ -17,12 +17,12 @@ APPROXIMATE: dict[str, type[ApproximateIndex]] = {
     kind.name: kind for kind in (AnnoyIndex, HnswIndex, PrunedIndex)
 }
 NAMES = ("auto", "exact", *APPROXIMATE)
-LARGE_CATALOGUE = 50_000
-LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.95, 20, 100
+# Below this, exact search is as fast as an approximate one of good enough recall.
+LARGE_CATALOGUE = 200_000
+LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.99, 20, 100
 # An index that finds one neighbour in twenty is broken, and doesn't serve even if named.
 BROKEN_RECALL = 0.051
-NEAR_TIE = 0.02  # A neighbour this close to the last true one lends as well as it would.
-EFFORTS = (1, 2, 4, 8)
+EFFORTS = (1, 2, 4, 8, 16)
 
 
 def check_index_name(name: str) -> None:
@@ -65,7 +65,7 @@ def _with_enough_effort(index: ApproximateIndex) -> tuple[ApproximateIndex, floa
     queries = items.take(np.flatnonzero(items.has_content)[:QUERIES_CHECKED])
     # Each query finds itself first, which proves nothing.
     wanted = index.exact.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
-    floor = np.where(wanted > 0, wanted, np.inf).min(axis=1, keepdims=True) * (1 - NEAR_TIE)
+    floor = np.where(wanted > 0, wanted, np.inf).min(axis=1, keepdims=True) * (1 - 1e-5)
     for effort in EFFORTS:
         index = replace(index, effort=effort)
         found = index.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
