@@ -67,7 +67,10 @@ class Rehearsal:
         past = fold.past.take(fold.users)
         liked = known.likes(fold.users).to_scipy(len(known))[:, fold.hidden].toarray() > 0
         likes = past.with_data(known.taste.likes(past.data))
-        return cls(fold, evidence, users, profiles, likes, liked.astype(np.float32))
+        staged = cls(fold, evidence, users, profiles, likes, liked.astype(np.float32))
+        # Once the votes are counted the profiles have no further use, and they are large.
+        _, staged.profiles = staged.votes, np.empty((len(known), 0), np.float32)
+        return staged
 
     @cached_property
     def votes(self) -> list[Floats]:
