@@ -1,0 +1,51 @@
+"""A folder saved by an earlier release still opens, answers as it did, and takes changes."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from storage.released import LIBRARIES, RECOMMENDERS, STREAMS, answers, opened, record
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+PARTS_IN_FORMAT_1 = 60
+
+
+@pytest.fixture
+def folder(name, tmp_path):
+    if name in LIBRARIES:
+        pytest.importorskip(LIBRARIES[name])
+    return shutil.copytree(FORMAT_1 / name, tmp_path / name)
+
+
+def assert_answers_as_recorded(model, folder):
+    found = answers(model, folder.name)
+    for question, recorded in json.loads((folder / "answers.json").read_text()).items():
+        if question in ("scores", "listed", "described"):
+            np.testing.assert_allclose(found[question], recorded, rtol=1e-3, atol=1e-4)
+        else:
+            assert found[question] == recorded
+
+
+@pytest.mark.parametrize("name", [*RECOMMENDERS, *STREAMS])
+def test_each_folder_gives_its_recorded_answers_also_once_saved_anew(folder):
+    assert_answers_as_recorded(opened(folder), folder)
+    opened(folder).save(folder)
+    assert_answers_as_recorded(opened(folder), folder)
+
+
+@pytest.mark.parametrize("name", RECOMMENDERS)
+def test_each_folder_can_be_changed_and_saved_again(folder):
+    rec = opened(folder)
+    rec.add_items({"later": record(1)})
+    rec.save(folder)
+    loaded = opened(folder)
+    assert loaded.version == 2
+    assert loaded.score(1, "later") == pytest.approx(loaded.score(1, ("shop", 1)), rel=1e-3)
+
+
+def test_the_folders_hold_every_part_of_the_format():
+    saved = b"".join(file.read_bytes() for file in FORMAT_1.glob("*/*.data"))
+    assert len(set(re.findall(rb'"type":"part","name":"(\w+)"', saved))) == PARTS_IN_FORMAT_1
