@@ -12,7 +12,8 @@ import numpy as np
 from indirect_rec.adapting import mark_trained, unfitted, unsupported, verified
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.base_model import Factors, FoldIn
-from indirect_rec.errors import ModelError, import_extra
+from indirect_rec.errors import ModelError
+from indirect_rec.extras import import_extra
 
 
 def adapt(

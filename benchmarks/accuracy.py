@@ -11,12 +11,11 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from accuracy_peers import Peers
-from datasets import generate, load_split, make_split
+from datasets import folder_and_cutoff, generate, load_split, make_split
 
 from indirect_rec import wrap
 from indirect_rec.evaluation import metrics
@@ -68,9 +67,9 @@ def new_ndcg(trial: Trial, score: Callable[[np.ndarray], np.ndarray]) -> float:
 
 def cases(folders: list[str], sizes: list[int], seed: int) -> Iterator[tuple[str, Split]]:
     for argument in folders:
-        folder, _, cutoff = argument.partition("@")
-        name = Path(folder).resolve().name + (f" from {cutoff}" if cutoff else "")
-        yield name, load_split(folder, cutoff=cutoff or None, seed=seed)
+        folder, cutoff = folder_and_cutoff(argument)
+        name = folder.resolve().name + (f" from {cutoff}" if cutoff else "")
+        yield name, load_split(folder, cutoff=cutoff, seed=seed)
     for size in sizes:
         yield f"generated {size:,}", make_split(*generate(size, seed), seed=seed)
 

@@ -21,7 +21,7 @@ from indirect_rec.evaluation.splits import Split
 
 Settings = Iterator[tuple[str, Callable[[np.ndarray], np.ndarray]]]
 
-MOST_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, (4, 12, 36)
+MAX_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, (4, 12, 36)
 
 
 class Peers:
@@ -41,7 +41,7 @@ class Peers:
         def score(weights: sp.csr_matrix, users: np.ndarray) -> np.ndarray:
             return (self.split.train[users] @ weights.T).toarray()
 
-        for k in (20, 80, MOST_NEIGHBOURS):
+        for k in (20, 80, MAX_NEIGHBOURS):
             for power in (1, 2, 4):
                 yield f"k={k}, power={power}", partial(score, self._nearest(k).power(power))
 
@@ -77,7 +77,7 @@ class Peers:
     def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         known, new = self._features_with_ngrams
         search = NearestNeighbors(metric="cosine").fit(known)
-        return search.kneighbors(new, min(MOST_NEIGHBOURS, self.split.n_known))
+        return search.kneighbors(new, min(MAX_NEIGHBOURS, self.split.n_known))
 
     @cached_property
     def _features_with_ngrams(self) -> tuple[sp.csr_matrix, sp.csr_matrix]:

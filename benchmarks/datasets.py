@@ -82,3 +82,9 @@ def make_split(
 def load_split(folder: str | Path, *, cutoff: str | None = None, seed: int = 0) -> Split:
     """Read a data folder and split it."""
     return make_split(*read_folder(folder), cutoff=cutoff, seed=seed)
+
+
+def folder_and_cutoff(argument: str) -> tuple[Path, str | None]:
+    """Read `FOLDER` or `FOLDER@CUTOFF`."""
+    folder, _, cutoff = argument.partition("@")
+    return Path(folder), cutoff or None

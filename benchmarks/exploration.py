@@ -22,12 +22,12 @@ from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import wrap
+from indirect_rec.data.times import as_seconds
 from indirect_rec.demo import news_site
 from indirect_rec.errors import EventError
 from indirect_rec.evaluation.simulator import Explorer, simulate
 from indirect_rec.evaluation.splits import split_by_time
 from indirect_rec.evaluation.training import train_als
-from indirect_rec.times import as_seconds
 
 ARMS, BATCH, TASTES = 50, 100, 8
 LOWEST_RATE, HIGHEST_RATE = 0.01, 0.5
@@ -117,7 +117,7 @@ def freshness(name: str, events: pd.DataFrame, items: pd.DataFrame) -> None:
         for label, candidates in (("all items", None), ("known items", split.known_rows)):
             lists = rec.recommend_many(users, 20, candidates=candidates).to_frame()
             line += f" {label} {truth[lists['user_id'].values, lists['item_id'].values].mean():.3f}"
-        print(line, rec.state.age_term or "", flush=True)
+        print(line, rec.summary().settings.get("freshness", ""), flush=True)
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from datasets import load_split
+from datasets import folder_and_cutoff, load_split
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import Answers, ProtoCF, Recommender, SessionGRU, wrap
@@ -249,8 +249,7 @@ def main() -> None:
     arguments = parser.parse_args()
     _load_libraries()
     for argument in arguments.folders:
-        folder, _, cutoff = argument.partition("@")
-        case = Case(Path(folder), cutoff or None, arguments.users)
+        case = Case(*folder_and_cutoff(argument), arguments.users)
         for name in arguments.only:
             if figures := TABLES[name](case):
                 table = pd.DataFrame.from_dict(figures, orient="index")

@@ -34,7 +34,7 @@ from indirect_rec import Recommender, load, wrap
 from indirect_rec.demo import news_site
 from indirect_rec.numerics.parallel import cores
 
-MOST_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
+MAX_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Case:
     @classmethod
     def of(cls, source: str) -> Case:
         is_size = source.isdigit()
-        n_new = min(MOST_NEW, int(source) // 5) if is_size else 0
+        n_new = min(MAX_NEW, int(source) // 5) if is_size else 0
         events, items = generate(int(source) + n_new) if is_size else read_folder(source)
         items = items.sample(frac=1, random_state=0)
         n_known = len(items) - (n_new or len(items) // 5)

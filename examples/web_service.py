@@ -30,7 +30,7 @@ from filelock import FileLock
 from indirect_rec import demo, load, wrap
 from indirect_rec.errors import StorageError
 
-MOST_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 
 
 class Site:
@@ -84,9 +84,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def _body(self) -> dict[str, Any]:
         size = int(self.headers.get("Content-Length", 0))
-        body = json.loads(self.rfile.read(size)) if 0 < size <= MOST_BYTES else None
+        body = json.loads(self.rfile.read(size)) if 0 < size <= MAX_BYTES else None
         if not isinstance(body, dict) or not isinstance(body.get("item_id"), str):
-            raise ValueError(f"Send a JSON object with an item_id, in at most {MOST_BYTES} bytes.")
+            raise ValueError(f"Send a JSON object with an item_id, in at most {MAX_BYTES} bytes.")
         return body
 
     def _serve(self, routes: dict[str, Callable[..., Any]], read: Callable[[], Any]) -> None:

@@ -9,19 +9,29 @@ from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities
 from indirect_rec.content.embeddings import Embedding
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 from indirect_rec.evaluation import evaluate
-from indirect_rec.feedback.protocf import ProtoCF
-from indirect_rec.ranking.exploration import UCB1, EpsilonGreedy, LinearThompson, LinUCB, Thompson
-from indirect_rec.ranking.freshness import Freshness
-from indirect_rec.ranking.results import Recommendations
+from indirect_rec.lists.explanation import Explanation
+from indirect_rec.lists.filters import Filter
+from indirect_rec.lists.policies.contract import Policy
+from indirect_rec.lists.policies.exploration import (
+    UCB1,
+    EpsilonGreedy,
+    LinearThompson,
+    LinUCB,
+    Thompson,
+)
+from indirect_rec.lists.results import Recommendations
+from indirect_rec.model.item_signal import ItemSignal
+from indirect_rec.model.term import Term
 from indirect_rec.recommender import Recommender, load, wrap
-from indirect_rec.serving.explanation import Explanation
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
 from indirect_rec.strategies.ridge import Ridge
 from indirect_rec.strategies.soft_clusters import SoftClusters
-from indirect_rec.visitors.described import Answers
-from indirect_rec.visitors.session import SessionGRU
+from indirect_rec.terms.freshness import Freshness
+from indirect_rec.updaters.protocf import ProtoCF
+from indirect_rec.users.described import Answers
+from indirect_rec.users.session import SessionGRU
 
 __all__ = [
     "UCB1",
@@ -33,14 +43,17 @@ __all__ = [
     "EpsilonGreedy",
     "Explanation",
     "Factors",
+    "Filter",
     "FoldIn",
     "Freshness",
     "IndirectRecError",
     "IndirectRecWarning",
+    "ItemSignal",
     "ItemSimilarities",
     "LinUCB",
     "LinearThompson",
     "Nearest",
+    "Policy",
     "Predictor",
     "ProtoCF",
     "Recommendations",
@@ -48,6 +61,7 @@ __all__ = [
     "Ridge",
     "SessionGRU",
     "SoftClusters",
+    "Term",
     "Thompson",
     "WeightedAverage",
     "evaluate",

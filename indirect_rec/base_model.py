@@ -200,8 +200,9 @@ class ItemSimilarities(BaseModel):
             return self
         if interactions is None:
             raise ModelError(
-                "An item-item model scores from each user's history, which it doesn't keep. "
-                "Pass the training matrix: wrap(model, items, interactions=...)."
+                "An item-item model scores from each user's history, which it doesn't keep.",
+                "Pass the training matrix: wrap(model, items, interactions=...).",
+                code="needs_interactions",
             )
         if interactions.shape[1] != self.n_items:
             raise ModelError(

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 from itertools import islice
-from types import ModuleType
 
 
 class IndirectRecError(ValueError):
-    """Bad input. The call that raised it changed nothing."""
+    """Bad input. The call that raised it changed nothing.
+
+    The message is the `problem` followed by the `remedy`. A remedy that names Python arguments
+    comes with a `code`, by which another interface can offer a remedy in its own words.
+    """
+
+    def __init__(self, problem: str, remedy: str = "", code: str | None = None) -> None:
+        super().__init__(f"{problem} {remedy}".rstrip())
+        self.problem, self.remedy, self.code = problem, remedy, code
 
 
 class ModelError(IndirectRecError):
@@ -56,16 +62,3 @@ def examples(values: Iterable[object], most: int = 3) -> str:
     """
     first = [repr(value)[:60] for value in islice(values, most + 1)]
     return ", ".join([*first[:most], "..."] if len(first) > most else first)
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional library, or say which extra installs it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if error.name != module.partition(".")[0]:
-            raise
-        raise MissingExtraError(
-            f"This needs {error.name}, which is not installed. "
-            f'Install the extra: pip install ".[{extra}]" in the indirect-rec checkout.'
-        ) from None

@@ -4,48 +4,53 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from indirect_rec import storage
+from indirect_rec.arguments import OnUnknown, check_on_unknown, whole_number
 from indirect_rec.arrays import Floats, Id
-from indirect_rec.catalogue.ids import id_array, one_id
-from indirect_rec.catalogue.joining import with_model_ids
-from indirect_rec.catalogue.reading import read_table
-from indirect_rec.feedback.updater import Updater
-from indirect_rec.limits import whole_number
-from indirect_rec.ranking.audience import audience
-from indirect_rec.ranking.candidates import Candidates
-from indirect_rec.ranking.feeds import Feed
-from indirect_rec.ranking.filters import excluded_keys, read_candidates
-from indirect_rec.ranking.freshness import Freshness
-from indirect_rec.ranking.request import open_places
-from indirect_rec.ranking.results import ManyRecommendations, Recommendations
-from indirect_rec.ranking.similar import similar_items
+from indirect_rec.base_model import BaseModel
+from indirect_rec.data.ids import id_array, one_id
+from indirect_rec.data.joining import with_model_ids
+from indirect_rec.data.reading import read_table
+from indirect_rec.lists.audience import audience
+from indirect_rec.lists.candidates import Candidates
+from indirect_rec.lists.eligibility import (
+    NO_KEYS,
+    excluded_keys,
+    open_places,
+    read_candidates,
+    read_filter,
+)
+from indirect_rec.lists.explanation import Explanation, explain
+from indirect_rec.lists.filters import Filter
+from indirect_rec.lists.policies.contract import Policy
+from indirect_rec.lists.query import ListQuery, read_policies
+from indirect_rec.lists.results import ManyRecommendations, Recommendations
+from indirect_rec.lists.similar import similar_items
+from indirect_rec.model.history_encoder import HistoryEncoder
+from indirect_rec.model.item_signal import ItemSignal
+from indirect_rec.model.strategy import Strategy
+from indirect_rec.model.term import TermSettings
+from indirect_rec.model.updater import Updater
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.serving import writes
-from indirect_rec.serving.explanation import Explanation, explain
 from indirect_rec.serving.fingerprint import for_serving
 from indirect_rec.serving.live import Live
-from indirect_rec.serving.lookup import (
-    OnUnknown,
-    check_on_unknown,
-    find_item,
-    served_item,
-    served_items,
-)
-from indirect_rec.serving.scoring import score_matrix, scores
+from indirect_rec.serving.options import Options
+from indirect_rec.serving.schema import Schema
 from indirect_rec.serving.state import State
 from indirect_rec.serving.summary import Summary
 from indirect_rec.serving.vectors import Vectors, item_vectors, user_vectors
-from indirect_rec.strategies.contract import Strategy
-from indirect_rec.visitors.fold_in import HistoryEncoder
-from indirect_rec.visitors.interview import representative_items, representative_users
-from indirect_rec.visitors.profiles import with_profiles
-from indirect_rec.visitors.users import batch_of, is_user, many_users, one_user
+from indirect_rec.terms.freshness import Freshness
+from indirect_rec.users.batching import batch_of
+from indirect_rec.users.interview import representative_items, representative_users
 from indirect_rec.wrapping.fitting import fit
-from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.other_users import with_users
+from indirect_rec.wrapping.profiles import with_profiles
 from indirect_rec.wrapping.rewrapping import refit
 from indirect_rec.wrapping.training import Training
 
@@ -67,6 +72,8 @@ def wrap(
     updater: Updater | None = None,
     warm_tail: int = 0,
     freshness: Freshness | bool | None = None,
+    signals: Sequence[ItemSignal] = (),
+    terms: Sequence[TermSettings] = (),
     history_encoder: HistoryEncoder | None = None,
     users: Any = None,
     user_columns: Mapping[str, Any] | None = None,
@@ -81,9 +88,20 @@ def wrap(
     matrix or a table: it makes scores more accurate, and says what each user has seen. `user_ids`
     and `item_ids` are in the model's row order. docs/reference.md describes the other options.
     """
-    for_users = history_encoder, user_columns, user_strategy
     options = Options(
-        id_column, columns, strategy, index, updater, warm_tail, seed, freshness, *for_users
+        id_column=id_column,
+        columns=columns,
+        strategy=strategy,
+        index=index,
+        updater=updater,
+        warm_tail=warm_tail,
+        freshness=freshness,
+        signals=signals,
+        terms=terms,
+        history_encoder=history_encoder,
+        user_columns=user_columns,
+        user_strategy=user_strategy,
+        seed=seed,
     )
     training = Training.read(model, interactions, user_ids, item_ids, id_column)
     ids = training.ids
@@ -109,6 +127,44 @@ class Recommender:
     def __init__(self, live: Live, clock: Clock) -> None:
         self._live, self._clock = live, clock
 
+    def copy(self, *, clock: Clock | None = None) -> Recommender:
+        """An independent recommender on the same state, which takes no time or memory to make.
+
+        Changes to either don't reach the other. The copy is not tied to a saved folder.
+        """
+        return Recommender(Live(self.state, None, False), clock or self._clock)
+
+    def with_users(
+        self,
+        user_ids: Iterable[Id],
+        vectors: Any,
+        *,
+        interactions: Any = None,
+        on_unknown: OnUnknown = "error",
+    ) -> Recommender:
+        """A copy that serves other users of the same factor model, from their trained vectors.
+
+        A vector of zeros marks a user whom the model didn't train. `interactions` is a table.
+        """
+        check_on_unknown(on_unknown, "skip", "fallback")
+        state = with_users(self.state, user_ids, vectors, interactions, on_unknown)
+        return Recommender(Live(state, None, False), self._clock)
+
+    @property
+    def clock(self) -> Clock:
+        """The function that tells the time, in Unix seconds."""
+        return self._clock
+
+    @property
+    def model(self) -> BaseModel:
+        """The base model as its adapter presents it."""
+        return self.state.known.base.model
+
+    @property
+    def schema(self) -> Schema:
+        """The ids of the base model's rows, and the id column and the columns of the items."""
+        return Schema.of(self.state)
+
     @property
     def state(self) -> State:
         """The current snapshot, for code that extends the library. It never changes."""
@@ -131,9 +187,11 @@ class Recommender:
         """Score an id or a record. A record is not stored, and scores as it would once added."""
         state = self.state
         check_on_unknown(on_unknown, "fallback")
-        batch = batch_of(state, one_user(state, user, history, on_unknown))
+        batch = batch_of(state.users, state.users.one(user, history, on_unknown))
         now = self._clock()
-        return scores(state, batch, served_item(state, find_item(state, item, now)), now).item()
+        return state.scorer.scores(
+            batch, state.items.scoring(state.items.find(item, now), now), now
+        ).item()
 
     def score_matrix(
         self, users: Any, items: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
@@ -141,9 +199,18 @@ class Recommender:
         """Users by items, in the order asked. Items are ids, records, or a table of records."""
         state = self.state
         check_on_unknown(on_unknown, "fallback")
-        users = many_users(state, users, history, on_unknown)
-        now = self._clock()
-        return score_matrix(state, users, served_items(state, items, now), now)
+        users, now = state.users.many(users, history, on_unknown), self._clock()
+        scoring = state.items.scoring_of_many(items, now)
+        matrix = np.empty((len(users.ids), len(scoring)), np.float32)
+
+        def fill(chunk: slice) -> None:
+            matrix[chunk] = state.scorer.scores(
+                batch_of(state.users, users.take(chunk)), scoring, now
+            )
+
+        size = state.scorer.users_at_once(len(scoring))
+        in_chunks(fill, len(matrix), size, "Scoring", threads=False)
+        return matrix
 
     def explain(
         self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
@@ -151,14 +218,14 @@ class Recommender:
         """The score, the parts that add up to it, and the donors behind them."""
         state = self.state
         check_on_unknown(on_unknown, "fallback")
-        batch = batch_of(state, one_user(state, user, history, on_unknown))
+        batch = batch_of(state.users, state.users.one(user, history, on_unknown))
         now = self._clock()
-        return explain(state, batch, find_item(state, item, now), now)
+        return explain(state.items, batch, state.items.find(item, now), now)
 
     def confidence(self, item: Any) -> float:
         """From 0, when nothing known resembles the item, to 1 for a known item."""
-        state = self.state
-        return served_item(state, find_item(state, item, self._clock())).estimates.confidence.item()
+        items, now = self.state.items, self._clock()
+        return items.scoring(items.find(item, now), now).estimates.confidence.item()
 
     # Lists
 
@@ -169,10 +236,12 @@ class Recommender:
         *,
         history: Any = None,
         candidates: Any = None,
+        where: Filter | None = None,
         exclude: Any = None,
         exclude_seen: bool = True,
         new_share: float | None = None,
         explore: Any = None,
+        policies: Sequence[Policy] | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
         """The user's best `n` items, known and new together. `None` is an anonymous user.
@@ -180,11 +249,9 @@ class Recommender:
         `history` lists item ids, or maps them to weights, and adds to the user's stored history
         for this call. `new_share` is the least share of the list that goes to new items.
         """
-        state = self.state
-        feed = Feed.of(
-            state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown
-        )
-        return feed.for_one(one_user(state, user, history, on_unknown), exclude)
+        policies = read_policies(policies, new_share, explore)
+        query = self._query(n, candidates, where, exclude_seen, policies, on_unknown)
+        return query.for_one(query.directory.one(user, history, on_unknown), exclude)
 
     def recommend_many(
         self,
@@ -193,18 +260,33 @@ class Recommender:
         *,
         history: Any = None,
         candidates: Any = None,
+        where: Filter | None = None,
         exclude: Any = None,
         exclude_seen: bool = True,
         new_share: float | None = None,
         explore: Any = None,
+        policies: Sequence[Policy] | None = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
         """`recommend` for each user. `history` and `exclude` may be given per user."""
+        policies = read_policies(policies, new_share, explore)
+        query = self._query(n, candidates, where, exclude_seen, policies, on_unknown)
+        return query.for_many(users, history, exclude, on_unknown)
+
+    def _query(
+        self,
+        n: int,
+        candidates: Any,
+        where: Any,
+        exclude_seen: bool,
+        policies: tuple[Policy, ...],
+        on_unknown: OnUnknown,
+    ) -> ListQuery:
         state = self.state
-        feed = Feed.of(
-            state, self._clock(), n, candidates, exclude_seen, new_share, explore, on_unknown
-        )
-        return feed.for_many(users, history, exclude, on_unknown)
+        check_on_unknown(on_unknown, "skip", "fallback")
+        n, where = whole_number("n", n, 0), read_filter(state.items, candidates, where, on_unknown)
+        now, seed = self._clock(), state.options.seed
+        return ListQuery(state.scorer, state.users, now, seed, n, where, exclude_seen, policies)
 
     def similar_items(
         self,
@@ -212,15 +294,24 @@ class Recommender:
         n: int = 10,
         *,
         candidates: Any = None,
+        where: Filter | None = None,
         exclude: Any = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
         """The known and new items most like this one in content, scored by cosine."""
         state, now = self.state, self._clock()
         check_on_unknown(on_unknown, "skip")
-        filters = read_candidates(state, candidates, on_unknown), excluded_keys(state, exclude)
+        filters = (
+            read_filter(state.items, candidates, where, on_unknown),
+            excluded_keys(state.items, exclude),
+        )
         return similar_items(
-            state, find_item(state, item, now), whole_number("n", n, 0), *filters, now
+            state.catalogue,
+            state.known.index.exact,
+            state.items.find(item, now),
+            whole_number("n", n, 0),
+            *filters,
+            now,
         )
 
     def recommend_users(
@@ -237,40 +328,56 @@ class Recommender:
         state = self.state
         check_on_unknown(on_unknown, "skip")
         now, n = self._clock(), whole_number("n", n, 0)
-        found = find_item(state, item, now)
-        return audience(state, found, n, candidates, exclude, exclude_seen, on_unknown, now)
+        found = state.items.find(item, now)
+        return audience(
+            state.scorer, state.users, found, n, candidates, exclude, exclude_seen, on_unknown, now
+        )
 
     def candidates(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> Candidates:
         """Prepare a set of items once, to pass as `candidates=` on many requests."""
         check_on_unknown(on_unknown, "skip")
-        prepared = read_candidates(self.state, id_array(ids, "candidates"), on_unknown)
-        assert prepared is not None
-        return prepared
+        return read_candidates(self.state.items, ids, on_unknown)
 
     def representative_items(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
         """The known items to ask a new user about. Pass `Answers({...})` as the user afterwards."""
         state = self.state
-        candidates = read_candidates(state, candidates, "error")
-        places = open_places(state, self._clock(), candidates, excluded_keys(state, None))
-        return representative_items(state, whole_number("n", n, 0), places)
+        where = read_filter(state.items, candidates, None, "error")
+        keys = state.catalogue.keys(open_places(state.catalogue, self._clock(), where, NO_KEYS))
+        return state.known.ids.ids[
+            representative_items(state.known, whole_number("n", n, 0), keys)
+        ].tolist()
 
     def representative_users(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
         """The trained users whose reactions say most about a new item: show it to them first."""
         state = self.state
-        rows = None if candidates is None else many_users(state, candidates, None, "error").rows
-        return representative_users(state, whole_number("n", n, 0), rows)
+        rows = None if candidates is None else state.users.many(candidates).rows
+        return state.users.ids.ids[
+            representative_users(state.known, whole_number("n", n, 0), rows)
+        ].tolist()
 
     # The live catalogue
 
-    def has_item(self, id: Id) -> bool:
-        """Whether the item is in the catalogue, and neither removed nor expired."""
+    def has_item(self, id: Id, *, departed: bool = False) -> bool:
+        """Whether the item is in the catalogue. With `departed`, removed and expired ones count."""
         catalogue = self.state.catalogue
         place = catalogue.place(one_id(id, "has_item"))
-        return place >= 0 and bool(catalogue.is_live(np.array([place]), self._clock())[0])
+        return place >= 0 and (
+            departed or bool(catalogue.is_live(np.array([place]), self._clock())[0])
+        )
 
     def has_user(self, id: Id) -> bool:
         """Whether the user has a row in the base model, a profile, or events from `observe`."""
-        return is_user(self.state, one_id(id, "has_user"))
+        return self.state.users.has(one_id(id, "has_user"))
+
+    def get_items(
+        self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error"
+    ) -> dict[Id, dict[str, Any]]:
+        """The stored record of each item, removed and expired ones included, by id."""
+        check_on_unknown(on_unknown, "skip")
+        items = self.state.items
+        places = items.places(id_array(ids, "ids"), on_unknown)
+        table = items.catalogue.gather(places[places >= 0], lambda entries: entries.records)
+        return dict(zip(table.ids.tolist(), table.records(), strict=True))
 
     def add_items(self, items: Any, *, id_column: str | None = None) -> None:
         """Add items, or replace their records. An `expires_at` column retires them on time."""
@@ -345,8 +452,10 @@ class Recommender:
 
     def item_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
         """Live items as vectors, whose products with `user_vectors` are scores less `history`."""
-        return item_vectors(self.state, ids, self._clock())
+        state = self.state
+        return item_vectors(state.scorer, state.users, ids, self._clock())
 
     def user_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
         """Users as vectors; by default, all that the base model has a row for."""
-        return user_vectors(self.state, ids)
+        state = self.state
+        return user_vectors(state.scorer, state.users, ids)

@@ -1,1 +1,1 @@
-"""Ids, records and the live set of items."""
+"""The live set of items."""

@@ -10,20 +10,19 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Id, Mask, Rows
+from indirect_rec.arrays import Floats, Id, Keys, Mask, Places, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.catalogue.entries import Entries, Segment
-from indirect_rec.catalogue.ids import id_hashes
+from indirect_rec.data.ids import id_hashes
+from indirect_rec.numerics.rows import stacked, taken
 from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
-
-T = TypeVar("T")
 
 LIVE, REMOVED, REPLACED = 0, 1, 2
 # Clicks and histories can name an item for a while after it goes; this many are remembered.
@@ -43,7 +42,7 @@ class Catalogue:
     def of(cls, known: Segment) -> Catalogue:
         return cls((known,), (np.zeros(len(known), np.uint8),))
 
-    @cached_property
+    @lazy
     def starts(self) -> list[int]:
         return [0, *accumulate(map(len, self.segments))]
 
@@ -57,7 +56,7 @@ class Catalogue:
                 return -1 if self.status[number][row] == REPLACED else self.starts[number] + row
         return -1
 
-    def places(self, ids: NDArray[Any]) -> Rows:
+    def places(self, ids: NDArray[Any]) -> Places:
         if len(ids) <= FEW:
             return np.array([self.place(id_) for id_ in ids.tolist()], np.int64)
         places = np.full(len(ids), -1)
@@ -72,17 +71,17 @@ class Catalogue:
         number = bisect_right(self.starts, place) - 1
         return number, place - self.starts[number]
 
-    def gather(self, places: Rows, column: Callable[[Entries], Any]) -> Any:
-        """These places' rows of one column, or of a group of columns such as `entries.served`."""
+    def gather(self, places: Places, column: Callable[[Entries], Any]) -> Any:
+        """These places' rows of one column, or of a group of columns such as `entries.scoring`."""
         return self._gather(places, [column(segment.entries) for segment in self.segments])
 
-    def keys(self, places: Rows) -> Rows:
+    def keys(self, places: Places) -> Keys:
         known = self.gather(places, lambda entries: entries.known)
         return np.where(known >= 0, known, places).astype(np.int32)
 
-    def labels(self, places: Rows) -> tuple[NDArray[Any], Rows]:
+    def labels(self, places: Places) -> tuple[NDArray[Any], Rows]:
         """These places' ids and sources."""
-        sources = self.gather(places, lambda entries: entries.served.sources)
+        sources = self.gather(places, lambda entries: entries.scoring.sources)
         return self.gather(places, lambda entries: entries.records.ids), sources
 
     def each_label(self, places: list[int]) -> list[tuple[Id, int]]:
@@ -92,28 +91,34 @@ class Catalogue:
             if place >= 0:
                 number = bisect_right(starts, place) - 1
                 entries, row = self.segments[number].entries, place - starts[number]
-                labels.append((entries.records.ids.item(row), entries.served.sources.item(row)))
+                labels.append((entries.records.ids.item(row), entries.scoring.sources.item(row)))
         return labels
 
-    def is_removed(self, places: Rows) -> Mask:
+    def published(self, ids: NDArray[Any], otherwise: Floats | float) -> Floats:
+        """When each item was published, or `otherwise` for one that isn't stored."""
+        places = self.places(ids)
+        stored = self.gather(places.clip(0), lambda entries: entries.published)
+        return np.where(places >= 0, stored, otherwise)
+
+    def is_removed(self, places: Places) -> Mask:
         return self._gather(places, list(self.status)) != LIVE
 
-    def is_live(self, places: Rows, now: float) -> Mask:
+    def is_live(self, places: Places, now: float) -> Mask:
         return ~self.is_removed(places) & (self.gather(places, lambda e: e.expires) > now)
 
-    def live_places(self, now: float) -> Rows:
+    def live_places(self, now: float) -> Places:
         pairs = zip(self.segments, self.status, strict=True)
         return np.flatnonzero(
             np.hstack([(s == LIVE) & (g.entries.expires > now) for g, s in pairs])
         )
 
-    def current_places(self) -> tuple[Rows, Mask]:
+    def current_places(self) -> tuple[Places, Mask]:
         """The place of every item, live or not, and whether each was removed."""
         status = np.concatenate(self.status)
         places = np.flatnonzero(status != REPLACED)
         return places, status[places] == REMOVED
 
-    def marked(self, places: Rows, mark: int) -> Catalogue:
+    def marked(self, places: Places, mark: int) -> Catalogue:
         status = list(self.status)
         for number, _, rows in self._by_segment(places):
             status[number] = status[number].copy()
@@ -153,29 +158,26 @@ class Catalogue:
             (*self.segments[:first], segment), (*status[:first], marks[kept]), forgotten
         )
 
-    def _by_segment(self, places: Rows) -> Iterator[tuple[int, Rows, Rows]]:
+    def _by_segment(self, places: Places) -> Iterator[tuple[int, Rows, Rows]]:
         """Each segment that holds any of the places, which of them, and their rows in it."""
         numbers = np.searchsorted(self.starts, places, "right") - 1
         for number in range(len(self.segments)):
             if len(which := np.flatnonzero(numbers == number)):
                 yield number, which, places[which] - self.starts[number]
 
-    def _gather(self, places: Rows, columns: list[Any]) -> Any:
-        def take(column: Any, rows: Rows) -> Any:
-            return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
-
+    def _gather(self, places: Places, columns: list[Any]) -> Any:
         if len(columns) == 1 or not len(places):
-            return take(columns[0], places)
+            return taken(columns[0], places)
         if len(places) == 1:
             number, row = self.locate(places[0])
-            return take(columns[number], np.array([row]))
+            return taken(columns[number], np.array([row]))
         groups = list(self._by_segment(places))
-        pieces = [take(columns[number], rows) for number, _, rows in groups]
+        pieces = [taken(columns[number], rows) for number, _, rows in groups]
         if len(pieces) == 1:
             return pieces[0]
         order = np.empty(len(places), np.int64)
         order[np.concatenate([which for _, which, _ in groups])] = np.arange(len(places))
-        return take(getattr(pieces[0], "stack", np.concatenate)(pieces), order)
+        return taken(stacked(pieces), order)
 
 
 def _id_at(entries: Entries, row: int) -> Id:

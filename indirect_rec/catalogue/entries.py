@@ -2,97 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
-from indirect_rec.catalogue.ids import IdMap
-from indirect_rec.catalogue.table import Table
+from indirect_rec.arrays import Floats, Positions, Rows
+from indirect_rec.caching import lazy
+from indirect_rec.catalogue.mips import MipsIndex
 from indirect_rec.content.features import Features
+from indirect_rec.data.ids import IdMap
+from indirect_rec.data.table import Table
 from indirect_rec.index.exact import ExactIndex
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import Estimates
+from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.parts import part
-from indirect_rec.ranking.layout import Layout
-from indirect_rec.strategies.contract import Estimates
+from indirect_rec.parts import Fields, part, renamed
 
 SOURCES = ("base", "content", "events", "fallback", "freshness")
 BASE, CONTENT, EVENTS, FALLBACK, FRESHNESS = range(len(SOURCES))
 
 
-class _Columns:
-    """A dataclass whose fields each have one row per item."""
-
-    def __len__(self) -> int:
-        return len(self._columns()[0])
-
-    def _columns(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self)]  # type: ignore[arg-type]
-
-    def take(self, rows: Rows) -> Self:
-        columns = self._columns()
-        return type(self)(
-            *(c[rows] if isinstance(c, np.ndarray) else c.take(rows) for c in columns)
-        )
-
-    @classmethod
-    def stack(cls, pieces: Sequence[Self]) -> Self:
-        if len(pieces) == 1:
-            return pieces[0]
-        columns = zip(*(piece._columns() for piece in pieces), strict=True)
-        return cls(*(getattr(c[0], "stack", np.concatenate)(c) for c in columns))
+def _with_term_values(saved: Fields) -> Fields:
+    """Version 1 had one possible term, whose values were all NaN if it was off."""
+    values = (published := saved.pop("published"))[:, None]
+    return saved | {"term_values": values[:, :0] if np.isnan(published).all() else values}
 
 
-@part("served")
+@part("served", 2, {1: _with_term_values})
 @dataclass(eq=False, repr=False)
-class Served(_Columns):
+class ItemScoring(Columns):
     """What scoring needs to know of some items."""
 
     estimates: Estimates
     sources: Rows  # into SOURCES
     popularity: Floats  # the score for a user of whom nothing is known
-    published: Floats  # in seconds, for the age term; NaN is now
+    term_values: Floats  # items by terms; see `Term.read`
 
-    def layout(self, by_popularity: bool = False, items: Rows | None = None) -> Layout:
+    def mips(self, by_popularity: bool = False, items: Rows | None = None) -> MipsIndex:
         if by_popularity:
-            return Layout.of(self.popularity[:, None], SparseRows.empty(0), items)
-        return Layout.of(self.estimates.vectors, self.estimates.history, items)
+            return MipsIndex.of(self.popularity[:, None], SparseRows.empty(0), items)
+        return MipsIndex.of(self.estimates.vectors, self.estimates.history, items)
 
 
-@part("entries")
+def _with_published(saved: Fields) -> Fields:
+    """Version 1 dated its items only for the age term."""
+    values = saved["served"].term_values
+    published = values[:, 0].copy() if values.size else np.full(len(values), -np.inf)
+    return renamed(served="scoring")(saved) | {"published": published}
+
+
+@part("entries", 2, {1: _with_published})
 @dataclass(eq=False, repr=False)
-class Entries(_Columns):
+class Entries(Columns):
+    """An item is `published` when its record says; else at its first training event, if it is
+    known, or when it was first added. Minus infinity means long ago.
+    """
+
     records: Table
     features: Features
-    served: Served
-    known: Rows  # the position among the known items, or -1
+    scoring: ItemScoring
+    known: Positions  # or -1
+    published: Floats  # in seconds
     expires: Floats  # in seconds; infinite for never
 
+    @property
+    def content(self) -> Content:
+        return Content(self.records, self.features)
 
-@part("segment")
+
+@part("segment", 2, {1: renamed(layout="mips")})
 @dataclass(eq=False, repr=False)
 class Segment:
     """An immutable run of entries, with the means to search it."""
 
     entries: Entries
     ids: IdMap
-    layout: Layout
+    mips: MipsIndex
 
     @classmethod
     def of(cls, entries: Entries, ids: IdMap | None = None) -> Segment:
         ids = IdMap(entries.records.ids) if ids is None else ids
-        return cls(entries, ids, entries.served.layout())
+        return cls(entries, ids, entries.scoring.mips())
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @cached_property
-    def by_popularity(self) -> Layout:
-        return self.entries.served.layout(by_popularity=True)
+    @lazy
+    def by_popularity(self) -> MipsIndex:
+        return self.entries.scoring.mips(by_popularity=True)
 
-    @cached_property
+    @lazy
     def index(self) -> ExactIndex:
         return ExactIndex.build(self.entries.features)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import gzip
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Collection
@@ -13,12 +14,11 @@ from typing import IO
 
 import duckdb
 import pandas as pd
-import regex
 
 from indirect_rec.errors import IndirectRecError, examples
-from indirect_rec.limits import MOST_CHARACTERS
+from indirect_rec.limits import MAX_CHARACTERS
 
-MOST_ROWS_ABOVE_HEADER = 50
+MAX_ROWS_ABOVE_HEADER = 50
 
 
 class FileError(IndirectRecError):
@@ -31,10 +31,10 @@ def name_key(name: object) -> str:
     >>> {name_key(name) for name in ["user_id", "userId", " User ID"]}
     {'userid'}
     """
-    return regex.sub(r"[\s_.-]", "", str(name)).casefold()
+    return re.sub(r"[\s_.-]", "", str(name)).casefold()
 
 
-def read_table(
+def read_file(
     path: Path, id_keys: Collection[str], *, encoding: str = "utf-8", separator: str | None = None
 ) -> pd.DataFrame:
     """Read a file without its empty rows, indexed by row number. Text is not yet interpreted.
@@ -110,7 +110,7 @@ def _read_cells(text: IO[str], separator: str | None) -> pd.DataFrame:
             header=False,
             comment="",
             all_varchar=True,
-            max_line_size=8 * MOST_CHARACTERS,
+            max_line_size=8 * MAX_CHARACTERS,
             null_padding=True,
             parallel=False,  # It can't both pad rows and allow line breaks in cells otherwise.
             sample_size=-1,  # The first quoted cell may come late.
@@ -123,7 +123,7 @@ def _below_header(cells: pd.DataFrame, id_keys: Collection[str]) -> pd.DataFrame
     cells = cells.dropna(how="all")
     if cells.empty:
         return cells
-    top = cells.head(MOST_ROWS_ABOVE_HEADER)
+    top = cells.head(MAX_ROWS_ABOVE_HEADER)
     header = top.map(lambda cell: name_key(cell) in id_keys).any(axis=1).idxmax()
     names, table = cells.loc[header], cells.loc[header + 1 :]
     # Only an exported index is nameless by right, and it stands first.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id
-from indirect_rec.catalogue.ids import IdMap
 
 # As Python would write an integer, so that `007` and `+7` stay text.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -24,9 +25,9 @@ def integers_where_possible(texts: Iterable[str]) -> list[Id]:
     return [int(text) if _WHOLE_NUMBER.fullmatch(text) else text for text in texts]
 
 
-def typed_like(texts: Iterable[str], known: IdMap) -> list[Id]:
+def typed_like(texts: Iterable[str], known: NDArray[Any]) -> list[Id]:
     """Give ids the type that a saved recommender's have."""
-    if known.ids.dtype != object:
+    if known.dtype != object:
         return integers_where_possible(texts)
-    by_spelling = {str(id_): id_ for id_ in known.ids if not isinstance(id_, str)}
+    by_spelling = {str(id_): id_ for id_ in known if not isinstance(id_, str)}
     return [by_spelling.get(text, text) for text in texts]

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.cli.cells import as_dates, as_numbers, without_blanks
-from indirect_rec.cli.files import FileError, name_key, read_table
+from indirect_rec.cli.files import FileError, name_key, read_file
 from indirect_rec.errors import IndirectRecWarning, examples
 
 # Each role's option, and the names that it is found by without that option.
@@ -85,7 +85,7 @@ class Reader:
 
     def _read(self, path: Path, id_names: Sequence[str]) -> pd.DataFrame:
         keys = {name_key(name) for name in id_names}
-        table = read_table(path, keys, encoding=self.encoding, separator=self.separator)
+        table = read_file(path, keys, encoding=self.encoding, separator=self.separator)
         if table.columns.has_duplicates:
             repeated = examples(table.columns[table.columns.duplicated()])
             raise FileError(f"it has more than one column named {repeated}. Rename the others.")

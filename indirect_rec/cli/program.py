@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,16 +14,19 @@ from indirect_rec.cli.demo import demo
 from indirect_rec.cli.evaluating import evaluate
 from indirect_rec.cli.serving import explain, recommend, score
 from indirect_rec.cli.writing import add, wrap
-from indirect_rec.errors import IndirectRecError, IndirectRecWarning, UnknownIdError
+from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 
-# The library's remedies name Python arguments; these are the command line's words for them.
-OPTION_NAMES = {
-    "exclude_seen=False": "--include-seen",
-    "add_items()": "the add command",
-    "interactions=": "wrap --interactions",
-    "user_ids=": "--user-ids",
-    "item_ids=": "--item-ids",
-    'columns={"title": "text"}': "--column title=text",
+# The library's remedies name Python arguments. These take their place, by the error's code.
+REMEDIES = {
+    "departed_item": "Bring it back with the add command.",
+    "ids_are_rows": "Without --item-ids, a row's id is its number. List the ids in row order.",
+    "item_without_row": "Pass --item-ids, or add its record.",
+    "needs_interactions": "Pass the training data as wrap --interactions.",
+    "no_content": "Add content such as a title or tags, or name a kind: --column title=text.",
+    "seen_unknown": "Pass wrap --interactions, or accept repeats with --include-seen.",
+    "unknown_item": "Check the id. `add` takes new items, and `recommend` has --on-unknown.",
+    "unknown_user": "Check the id. `recommend` has --on-unknown.",
+    "user_without_row": "Pass --user-ids in row order.",
 }
 
 
@@ -60,9 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _described(error: Exception) -> str:
-    if isinstance(error, UnknownIdError) and str(error).startswith("Unknown"):
-        fact = re.split(r"(?<=['\"\d])\. ", str(error))[0]
-        return f"{fact}. Check the id. `add` takes new items, and `recommend` has --on-unknown."
+    if isinstance(error, IndirectRecError) and error.code in REMEDIES:
+        return f"{error.problem} {REMEDIES[error.code]}"
     if isinstance(error, IndirectRecError | OSError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -71,8 +72,6 @@ def _described(error: Exception) -> str:
 
 
 def _say(kind: str, message: str) -> None:
-    for argument, option in OPTION_NAMES.items():
-        message = message.replace(argument, option)
     click.echo(f"{kind}: {' '.join(message.split())}", err=True)
 
 

@@ -15,12 +15,12 @@ from indirect_rec.cli import options
 from indirect_rec.cli.ids import typed_like
 from indirect_rec.cli.inputs import Reader
 from indirect_rec.cli.output import write_batches
-from indirect_rec.cli.writing import read_records
+from indirect_rec.cli.writing import read_item_file
 from indirect_rec.errors import OptionError, examples
-from indirect_rec.evaluation.labels import label_of, records_of
+from indirect_rec.evaluation.labels import label_of
+from indirect_rec.lists.explanation import DONORS_SHOWN, Explanation
 from indirect_rec.numerics.parallel import with_progress
 from indirect_rec.recommender import Recommender, load
-from indirect_rec.serving.explanation import DONORS_SHOWN, Explanation
 
 ROWS_AT_ONCE = 200_000
 
@@ -46,12 +46,12 @@ def score(
     if bool(items) == bool(records):
         raise click.UsageError("Give either item ids or --records.")
     rec = load(folder)
-    users = typed_like([user], rec.state.model_ids.users)
+    users = typed_like([user], rec.schema.user_ids)
     if records:
-        table = read_records(rec, records, reader)
+        table = read_item_file(rec, records, reader)
         ids, scores = table["item_id"].tolist(), rec.score_matrix(users, table)
     else:
-        ids = typed_like(items, rec.state.model_ids.items)
+        ids = typed_like(items, rec.schema.item_ids)
         scores = rec.score_matrix(users, ids)
     rows = pd.DataFrame({"user_id": users[0], "item_id": ids, "score": scores[0]})
     write_batches([rows], output, kind)
@@ -87,21 +87,19 @@ def recommend(
 ) -> None:
     """Write the best items for some users, or for all of the model's."""
     rec = load(folder)
-    model_ids, columns = rec.state.model_ids, rec.state.encoder.kinds
+    schema, columns = rec.schema, rec.schema.columns
     if unknown := set(show) - set(columns):
         raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
     for name, path in {"candidates": candidates, "exclude": exclude}.items():
         if path:
-            settings[name] = typed_like(reader.ids(path, "item_id"), model_ids.items)
+            settings[name] = typed_like(reader.ids(path, "item_id"), schema.item_ids)
     settings["exclude_seen"] = not include_seen
 
-    ids: Any = model_ids.users.ids
+    ids: Any = schema.user_ids
     if users or user_file:
         listed = [*users, *(reader.ids(user_file, "user_id") if user_file else ())]
-        ids = typed_like(dict.fromkeys(listed), model_ids.users)
+        ids = typed_like(dict.fromkeys(listed), schema.user_ids)
         rec.recommend_many(ids, 0, **settings)  # An unknown user stops it before any output.
-    # A new item may have a text id in a catalogue of integers, and a column has one type.
-    id_types = {segment.ids.ids.dtype for segment in rec.state.catalogue.segments}
 
     def batches() -> Iterator[pd.DataFrame]:
         size = max(1, ROWS_AT_ONCE // n)
@@ -109,7 +107,8 @@ def recommend(
         for start in with_progress(starts, len(starts), "Writing"):
             rows = rec.recommend_many(ids[start : start + size], n, **settings).to_frame()
             rows = rows.assign(**_item_columns(rec, rows["item_id"], show))
-            yield rows.astype({"item_id": str}) if np.dtype(object) in id_types else rows
+            # A new item may have a text id in a catalogue of integers, and a column has one type.
+            yield rows if schema.has_integer_item_ids else rows.astype({"item_id": str})
 
     write_batches(batches(), output, kind)
 
@@ -122,10 +121,10 @@ def recommend(
 def explain(folder: Path, user: str, item: str, as_json: bool) -> None:
     """Show the parts of one score, and the donors behind it."""
     rec = load(folder)
-    model_ids = rec.state.model_ids
+    schema = rec.schema
     (user_id,), (item_id,) = (
-        typed_like([user], model_ids.users),
-        typed_like([item], model_ids.items),
+        typed_like([user], schema.user_ids),
+        typed_like([item], schema.item_ids),
     )
     explanation = rec.explain(user_id, item_id)
     if as_json:
@@ -136,7 +135,7 @@ def explain(folder: Path, user: str, item: str, as_json: bool) -> None:
     lines = [f"  {value:+9.4f}  {name}" for name, value in explanation.parts.items()]
     if explanation.donors:
         lines += ["Donors that add or take most:", *donor_lines(rec, explanation, DONORS_SHOWN)]
-    click.echo("\n".join([*lines, *explanation.notes]))
+    click.echo("\n".join(lines))
 
 
 def donor_lines(rec: Recommender, explanation: Explanation, most: int) -> list[str]:
@@ -151,8 +150,8 @@ def _item_columns(rec: Recommender, ids: pd.Series, names: Sequence[str]) -> dic
     if not names:
         return {}
     places, distinct = pd.factorize(ids)
-    records = records_of(rec, distinct)
-    texts = {name: pd.array(list(map(_as_text, records.column(name))), "string") for name in names}
+    records = rec.get_items(distinct).values()
+    texts = {name: pd.array([_as_text(r.get(name)) for r in records], "string") for name in names}
     taken = {"rank", "score", "source", "reason"}
     return {f"item_{name}" if name in taken else name: texts[name][places] for name in names}
 

@@ -85,20 +85,20 @@ def add(folder: Path, items: Path, reader: Reader) -> None:
     """Add items to the recommender in FOLDER, or replace their records."""
     with _sole_writer(folder):
         rec = recommender.load(folder)
-        records = read_records(rec, items, reader)
+        records = read_item_file(rec, items, reader)
         rec.add_items(records)
         rec.save(folder)
     click.echo(f"Added or replaced {len(records):,} items. Now {rec.summary().headline}.")
 
 
-def read_records(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:
+def read_item_file(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:
     """Read items with the column names, the kinds and the id type of a recommender's catalogue."""
-    kinds = rec.state.encoder.kinds
+    kinds = rec.schema.columns
     records = reader.items(path, kinds, may_lack=True)
     if unused := [name for name in records if name not in (*kinds, *NEVER_CONTENT)]:
         message = f"{examples(unused)} won't affect scores. The columns are {examples(kinds, 10)}."
         warnings.warn(message, IndirectRecWarning, stacklevel=2)
-    return records.assign(item_id=typed_like(records["item_id"], rec.state.model_ids.items))
+    return records.assign(item_id=typed_like(records["item_id"], rec.schema.item_ids))
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from indirect_rec.arrays import Mask, Rows, Sparse
-from indirect_rec.catalogue.table import Table, as_objects
 from indirect_rec.content.columns import (
     BINS,
     BINS_TOUCHED,
@@ -20,6 +19,7 @@ from indirect_rec.content.columns import (
 )
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.features import Features
+from indirect_rec.data.table import Table, as_objects
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 

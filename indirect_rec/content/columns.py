@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats
-from indirect_rec.catalogue.table import as_objects
-from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, fold
+from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, normalise_text
+from indirect_rec.data.table import as_objects
+from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import ContentError
-from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, kernel
+from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.times import as_seconds
 
 Cells = NDArray[Any]
 Block = SparseRows | Floats
@@ -96,7 +96,7 @@ class NumberColumn(Column):
         return [SparseRows.from_padded(bins, bumps)]
 
 
-@kernel
+@compiled
 def _soft_bins(quantiles: Times, bins: OutIndexMatrix, bumps: OutMatrix) -> None:
     """A squared cosine over a whole period: it fades to zero, and always has the same length."""
     for row, quantile in enumerate(quantiles):
@@ -171,13 +171,13 @@ def spelled(value: Any) -> str:
 def _texts(cells: Cells, kind: str) -> list[str]:
     values = as_objects(cells).tolist()
     if kind == "text":
-        return [fold(value if type(value) is str else spelled(value)) for value in values]
+        return [normalise_text(value if type(value) is str else spelled(value)) for value in values]
     return [_labels(value) for value in values]
 
 
 def _labels(value: Any) -> str:
     labels = map(spelled, value) if isinstance(value, list) else spelled(value).split("|")
-    return fold(LABEL_SEPARATOR.join(dict.fromkeys(map(str.strip, labels))))
+    return normalise_text(LABEL_SEPARATOR.join(dict.fromkeys(map(str.strip, labels))))
 
 
 def _numbers(cells: Cells, name: str, kind: str) -> NDArray[np.float64]:

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Floats
-from indirect_rec.catalogue.table import as_objects
 from indirect_rec.content.columns import Block, Cells, Column, TermColumn, spelled, unit_rows
-from indirect_rec.content.terms import fold
-from indirect_rec.errors import ContentError, import_extra
+from indirect_rec.content.terms import normalise_text
+from indirect_rec.data.table import as_objects
+from indirect_rec.errors import ContentError
+from indirect_rec.extras import import_extra
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.parts import part
 
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 BATCH = 32
 
 
@@ -65,7 +66,7 @@ class EmbeddingColumn(Column):
         return [*self.terms.blocks, (True, self.width)]
 
     def encode(self, cells: Cells) -> list[Block]:
-        texts = [fold(spelled(cell)).strip() for cell in as_objects(cells)]
+        texts = [normalise_text(spelled(cell)).strip() for cell in as_objects(cells)]
         # Texts of like length share a batch, which then needs little padding.
         distinct = sorted(set(texts) - {""}, key=lambda text: (len(text), text))
         vectors = np.zeros((len(distinct) + 1, self.width), np.float32)
@@ -94,7 +95,7 @@ def _open(model: str, file: str) -> tuple[Any, Any]:
             f"Hugging Face name, or a folder with tokenizer.json and {file}."
         ) from error
     tokenizer.truncation, tokenizer.padding = (
-        tokenizers.Truncation(MOST_TOKENS),
+        tokenizers.Truncation(MAX_TOKENS),
         tokenizers.Padding(),
     )
     return tokenizer.compile(), session

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.catalogue.table import Table
+from indirect_rec.caching import lazy
 from indirect_rec.content.columns import (
     Block,
     Cells,
@@ -23,6 +22,7 @@ from indirect_rec.content.embeddings import Embedding
 from indirect_rec.content.features import Features
 from indirect_rec.content.kinds import NEVER_CONTENT, column_kinds
 from indirect_rec.content.terms import CHUNK
+from indirect_rec.data.table import Table
 from indirect_rec.errors import ContentError, examples
 from indirect_rec.numerics.kernels import (
     Indices,
@@ -31,7 +31,7 @@ from indirect_rec.numerics.kernels import (
     OutOffsets,
     OutVector,
     Vector,
-    kernel,
+    compiled,
 )
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
@@ -61,8 +61,10 @@ class Encoder:
         if not columns:
             raise ContentError(
                 f"No column describes the known items (ignored as empty, constant or ids: "
-                f"{examples(ignored, 10) or 'none'}). Add content such as a title or tags, or "
-                'name a kind, as in columns={"title": "text"}.'
+                f"{examples(ignored, 10) or 'none'}).",
+                "Add content such as a title or tags, or name a kind, as in "
+                'columns={"title": "text"}.',
+                code="no_content",
             )
         return cls(columns, ignored, np.zeros(0)).weighted(None)
 
@@ -71,7 +73,7 @@ class Encoder:
         weights = np.ones(len(self._blocks)) if weights is None else weights
         return replace(self, weights=np.asarray(weights / weights.sum(), np.float32))
 
-    @cached_property
+    @lazy
     def _blocks(self) -> list[tuple[bool, str, int]]:
         """Whether each block is dense, its column and its width, in the features' order."""
         blocks = [
@@ -79,7 +81,7 @@ class Encoder:
         ]
         return sorted(blocks, key=lambda block: block[0])
 
-    @cached_property
+    @lazy
     def _edges(self) -> tuple[Rows, Rows]:
         sparse, dense = (
             offsets(np.array([width for dense, _, width in self._blocks if dense == half], int))
@@ -91,7 +93,7 @@ class Encoder:
     def block_names(self) -> list[str]:
         return [name for _, name, _ in self._blocks]
 
-    @cached_property
+    @lazy
     def kinds(self) -> dict[str, str]:
         used = {column.name: column.kind for column in self.columns}
         return used | dict.fromkeys(self.ignored, "ignore")
@@ -166,7 +168,7 @@ def _fit_column(name: str, kind: Any, cells: Cells) -> Column:
     return (Embedding() if kind == "embedding" else kind).fit(name, cells)
 
 
-@kernel
+@compiled
 def _append(
     indptr: Offsets,
     indices: Indices,

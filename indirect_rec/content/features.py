@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.numerics.kernels import (
     IndexMatrix,
     Indices,
@@ -16,7 +16,7 @@ from indirect_rec.numerics.kernels import (
     Offsets,
     OutMatrix,
     Vector,
-    kernel,
+    compiled,
 )
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
@@ -43,7 +43,7 @@ class Features:
     def n_blocks(self) -> int:
         return len(self.sparse_edges) + len(self.dense_edges) - 2
 
-    @cached_property
+    @lazy
     def has_content(self) -> Mask:
         return (self.sparse.lengths > 0) | self.dense.any(axis=1)
 
@@ -79,7 +79,7 @@ class Features:
         return products.reshape(*rows.shape, self.n_blocks)
 
 
-@kernel
+@compiled
 def _block_products(
     indptr: Offsets,
     indices: Indices,

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec.catalogue.table import Table, as_objects
 from indirect_rec.content.columns import Cells, spelled
-from indirect_rec.content.terms import fold
+from indirect_rec.content.terms import normalise_text
+from indirect_rec.data.table import Table, as_objects
+from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import ContentError, OptionError, examples
-from indirect_rec.times import as_seconds
 
 KINDS = ("text", "category", "tags", "number", "date", "vector", "embedding", "ignore")
 NEVER_CONTENT = ("item_id", "user_id", "expires_at")
 SAMPLE = 5000
 # With fewer items than this, distinct values don't show that a column is an id.
-FEWEST_TO_SPOT_IDS = 20
+MIN_TO_SPOT_IDS = 20
 
 ID_NAME = re.compile(r"(^|[\W_])(?i:id|sku|uuid|key|code)$|[a-z]I[dD]$|^Unnamed: 0$|^index$")
 _CODE = re.compile(r"(?=.*\d)[!-~]+")
@@ -52,10 +52,10 @@ def infer_kind(name: str, cells: Cells) -> str:
         return "ignore"
     if any(isinstance(value, list) for value in values):
         return _kind_of_lists(name, values)
-    distinct = {fold(spelled(value)).strip() for value in values}
+    distinct = {normalise_text(spelled(value)).strip() for value in values}
     if len(distinct) == 1 and len(values) == len(cells) > 1:
         return "ignore"
-    is_unique = len(distinct) == len(values) >= FEWEST_TO_SPOT_IDS
+    is_unique = len(distinct) == len(values) >= MIN_TO_SPOT_IDS
     if ID_NAME.search(name):
         return "ignore" if is_unique else "tags" if "|" in "".join(distinct) else "category"
     if all(isinstance(value, bool) for value in values):

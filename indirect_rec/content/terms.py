@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.numerics.kernels import (
     Bytes,
     Hashes,
@@ -21,12 +22,12 @@ from indirect_rec.numerics.kernels import (
     OutOffsets,
     OutVector,
     Vector,
+    compiled,
     helper,
-    kernel,
 )
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
-from indirect_rec.parts import part
+from indirect_rec.parts import part, renamed
 
 Cut = Literal["words", "ngrams", "labels"]
 
@@ -48,21 +49,21 @@ _UNSPACED_RANGES = (
 _HASH_START, _HASH_STEP = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
 
 
-def fold(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Remove differences of letter case and Unicode form."""
     if text.isascii():
         return text.lower()
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
-@part("vocabulary")
+@part("vocabulary", 2, {1: renamed(rarity="idf")})
 @dataclass(eq=False, repr=False)
 class Vocabulary:
-    """The terms of the known items, and how rare each is."""
+    """The terms of the known items, and each one's inverse document frequency."""
 
     cut: Cut
     hashes: NDArray[np.uint64]  # sorted
-    rarity: Floats  # one per term, then one for any unseen term
+    idf: Floats  # one per term, then one for any unseen term
 
     @classmethod
     def fit(cls, texts: list[str], cut: Cut) -> Vocabulary:
@@ -76,14 +77,14 @@ class Vocabulary:
         for start in range(0, len(texts), 16 * CHUNK):
             terms = flat.encode(texts[start : start + 16 * CHUNK]).indices
             holders += np.bincount(terms, minlength=len(holders))
-        rarity = 1 + np.log((1 + len(texts)) / (1 + holders.clip(1)))
-        return cls(cut, hashes, rarity.astype(np.float32))
+        idf = 1 + np.log((1 + len(texts)) / (1 + holders.clip(1)))
+        return cls(cut, hashes, idf.astype(np.float32))
 
     @property
     def width(self) -> int:
         return len(self.hashes) + UNSEEN_COLUMNS
 
-    @cached_property
+    @lazy
     def _directory(self) -> Rows:
         """Where the hashes with each value of the leading bits start."""
         bits = max(len(self.hashes).bit_length(), 1)
@@ -91,11 +92,11 @@ class Vocabulary:
         return offsets(np.bincount(leading, minlength=1 << bits)).astype(np.int32)
 
     def encode(self, texts: list[str]) -> SparseRows:
-        """Unit-length rows of sublinear term frequency times rarity, from folded texts."""
+        """Unit-length rows of sublinear term frequency times IDF, from folded texts."""
         indptr, hashes = _cut(texts, self.cut)
         columns, values = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.float32)
         shift = 65 - (len(self._directory) - 1).bit_length()
-        _weigh(indptr, hashes, self.hashes, self._directory, shift, self.rarity, columns, values)
+        _weigh(indptr, hashes, self.hashes, self._directory, shift, self.idf, columns, values)
         return SparseRows(indptr, columns[: indptr[-1]], values[: indptr[-1]])
 
 
@@ -132,7 +133,7 @@ def _class_of(classes: Any, character: int) -> Any:
     return classes[character] if character < len(classes) else np.uint8(_LETTER)
 
 
-@kernel
+@compiled
 def _hash_terms(
     text: Indices, classes: Bytes, ngrams: bool, indptr: OutOffsets, hashes: OutHashes
 ) -> None:
@@ -170,14 +171,14 @@ def _hash_terms(
         indptr[row] = count
 
 
-@kernel
+@compiled
 def _weigh(
     indptr: OutOffsets,
     hashes: Hashes,
     vocabulary: Hashes,
     directory: Indices,
     shift: int,
-    rarity: Vector,
+    idf: Vector,
     columns: OutIndices,
     values: OutVector,
 ) -> None:
@@ -205,7 +206,7 @@ def _weigh(
         length = 0.0
         for entry in range(first, count):
             frequency = 1 + np.log(values[entry]) if values[entry] > 1 else 1.0
-            values[entry] = frequency * rarity[min(columns[entry], len(vocabulary))]
+            values[entry] = frequency * idf[min(columns[entry], len(vocabulary))]
             length += values[entry] ** 2
         for entry in range(first, count):
             values[entry] /= np.sqrt(length)

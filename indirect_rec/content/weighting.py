@@ -14,20 +14,20 @@ from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.columns import Block
-from indirect_rec.numerics.significance import is_clear_gain
 from indirect_rec.numerics.sparse import Postings, SparseRows
+from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.parts import part
 
-FEWEST_ITEMS, MOST_ITEMS = 100, 1200
-MOST_CELLS = 50_000_000
+MIN_ITEMS, MAX_ITEMS = 100, 1200
+MAX_CELLS = 50_000_000
 STEPS, STEP_SIZE = 10, 0.3
-# Pulls each setting toward its default, by this share of the error per squared log ratio.
-PULL = 0.001
+# The L2 penalty on leaving the defaults: this share of the error per squared log ratio.
+PENALTY = 0.001
 
 
 @part("kernel")
 @dataclass(frozen=True)
-class Kernel:
+class SimilarityKernel:
     """Similarity as a blend of the cosine and its square and cube, which favour close matches."""
 
     linear: float = 0.3
@@ -50,14 +50,14 @@ class Kernel:
 
 
 def sample_size(n_blocks: int) -> int:
-    return min(MOST_ITEMS, int(np.sqrt(MOST_CELLS / n_blocks)))
+    return min(MAX_ITEMS, int(np.sqrt(MAX_CELLS / n_blocks)))
 
 
-def tune_similarity(blocks: list[Block], vectors: Floats) -> tuple[Floats | None, Kernel]:
+def tune_similarity(blocks: list[Block], vectors: Floats) -> tuple[Floats | None, SimilarityKernel]:
     """Return block weights (None for equal ones) and the kernel that best predict `vectors`."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    if len(vectors) < FEWEST_ITEMS or not lengths.any():
-        return None, Kernel()
+    if len(vectors) < MIN_ITEMS or not lengths.any():
+        return None, SimilarityKernel()
     # Halfway to unit length, so that a few bestsellers don't decide everything.
     targets = vectors / np.sqrt(lengths + 1e-6 * lengths.max())
     targets = (targets - targets.mean(axis=0)) / np.sqrt(np.mean(lengths))
@@ -65,27 +65,29 @@ def tune_similarity(blocks: list[Block], vectors: Floats) -> tuple[Floats | None
 
     # Log ratios to the defaults: one per block, three for the kernel's powers, one for the ridge.
     settings = np.zeros(len(blocks) + 4)
-    momentum, spread = np.zeros_like(settings), np.zeros_like(settings)
+    momentum, variance = np.zeros_like(settings), np.zeros_like(settings)
     default_errors, gradient = _errors_and_gradient(settings, cosines, targets)
     errors = default_errors
     for step in range(1, STEPS + 1):  # Adam: unlike a line search, it doesn't amplify rounding.
-        gradient = gradient / default_errors.sum() + 2 * PULL * settings
+        gradient = gradient / default_errors.sum() + 2 * PENALTY * settings
         momentum += 0.5 * (gradient - momentum)
-        spread += (gradient**2 - spread) / step
-        settings -= STEP_SIZE * momentum / (1 - 0.5**step) / (np.sqrt(spread) + PULL)
+        variance += (gradient**2 - variance) / step
+        settings -= STEP_SIZE * momentum / (1 - 0.5**step) / (np.sqrt(variance) + PENALTY)
         errors, gradient = _errors_and_gradient(settings, cosines, targets)
-    return _unpack(settings) if is_clear_gain(default_errors - errors) else (None, Kernel())
+    return (
+        _unpack(settings) if is_clear_gain(default_errors - errors) else (None, SimilarityKernel())
+    )
 
 
 def _cosines(block: Block) -> Floats:
     return Postings.of(block).products(block) if isinstance(block, SparseRows) else block @ block.T
 
 
-def _unpack(settings: Floats) -> tuple[Floats, Kernel]:
-    default, ratios = Kernel(), np.exp(settings)
+def _unpack(settings: Floats) -> tuple[Floats, SimilarityKernel]:
+    default, ratios = SimilarityKernel(), np.exp(settings)
     powers = ratios[-4:-1] * (default.linear, default.square, default.cube)
     linear, square, cube = (powers / powers.sum()).tolist()
-    return ratios[:-4].astype(np.float32), Kernel(linear, square, cube, float(ratios[-1]))
+    return ratios[:-4].astype(np.float32), SimilarityKernel(linear, square, cube, float(ratios[-1]))
 
 
 def _errors_and_gradient(settings: Floats, by_block: Floats, targets: Floats) -> tuple[Any, Any]:

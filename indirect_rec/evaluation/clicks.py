@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from indirect_rec.limits import whole_number
+from indirect_rec.arguments import whole_number
 
 AD_CATEGORIES = ["a", "a", "b", "b", "c"]
 POPULAR_AD_BEFORE, POPULAR_AD_AFTER = 2, 3
 BASE_RATE, POPULAR_RATE, NICHE_RATE = 0.001, 0.01, 0.30
 NICHES = [(1980, 32, 0), (1950, 32, 1), (1980, 3, 1), (1950, 3, 0)]  # decade of birth, state, ad
 FIRST_YEAR, LAST_YEAR, N_STATES = 1930, 2000, 50
-MOST_IMPRESSIONS = 100_000_000
+MAX_IMPRESSIONS = 100_000_000
 
 
 class AdClicks(NamedTuple):
@@ -39,7 +39,7 @@ def ad_clicks(impressions: int = 1_000_000, seed: int = 0) -> AdClicks:
     >>> ad_clicks(10_000).events.columns.tolist()
     ['user_id', 'item_id', 'timestamp', 'birth_year', 'sex', 'state']
     """
-    whole_number("impressions", impressions, 1, MOST_IMPRESSIONS)
+    whole_number("impressions", impressions, 1, MAX_IMPRESSIONS)
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63 - 1))
     year = rng.integers(FIRST_YEAR, LAST_YEAR + 1, impressions)
     sex = rng.integers(2, size=impressions)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats, Mask, Rows, Sparse
+from indirect_rec.numerics.ranking import ndcg_of_hits, top_n
 
 EMPTY = -1
 
@@ -33,10 +34,7 @@ def top_lists(scores: Floats, n: int, exclude: Sparse | None = None) -> Rows:
     scores = np.array(scores, np.float32)
     if exclude is not None:
         scores[exclude.nonzero()] = -np.inf
-    scores = np.pad(scores, [(0, 0), (0, max(0, n - scores.shape[1]))], constant_values=-np.inf)
-    best = np.argpartition(-scores, n - 1, axis=1)[:, :n]
-    best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
-    return np.where(np.take_along_axis(scores, best, 1) == -np.inf, EMPTY, best)
+    return top_n(scores, n, padding=EMPTY)[0].astype(int)
 
 
 def find_hits(lists: Rows, truth: Sparse) -> Mask:
@@ -55,10 +53,9 @@ def ranking_metrics(lists: Rows, truth: Sparse) -> pd.DataFrame:
     users = np.flatnonzero(n_relevant)
     hits, n_relevant = find_hits(lists, truth)[users], n_relevant[users]
     ranks = np.arange(1, lists.shape[1] + 1)
-    discounts = 1 / np.log2(ranks + 1)
     return pd.DataFrame(
         {
-            "ndcg": hits @ discounts / discounts.cumsum()[np.minimum(n_relevant, len(ranks)) - 1],
+            "ndcg": ndcg_of_hits(hits, n_relevant),
             "recall": hits.sum(axis=1) / n_relevant,
             "precision": hits.mean(axis=1),
             "map": (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / n_relevant,

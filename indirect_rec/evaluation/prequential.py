@@ -13,13 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Id
-from indirect_rec.catalogue.ids import id_array
-from indirect_rec.errors import EventError, ModelError, import_extra
-from indirect_rec.limits import whole_number
+from indirect_rec.data.ids import id_array
+from indirect_rec.errors import EventError, ModelError
+from indirect_rec.extras import import_extra
 from indirect_rec.recommender import Recommender
-from indirect_rec.serving.live import Live
-from indirect_rec.serving.lookup import item_places
 from indirect_rec.streams.events import Click, read_stream
 
 
@@ -155,14 +154,15 @@ class _Wrapper:
 
     def __init__(self, recommender: Recommender) -> None:
         self._now = time.time()
-        self._recommender = Recommender(Live(recommender.state, None, False), lambda: self._now)
+        self._recommender = recommender.copy(clock=lambda: self._now)
 
     def score(self, click: Click, items: list[Id]) -> Floats:
         if not np.isnan(click.timestamp):
             self._now = click.timestamp
         # An item that has been removed or has expired would not be listed: it ranks last.
-        ids, catalogue = id_array(items, "the events"), self._recommender.state.catalogue
-        live = catalogue.is_live(item_places(self._recommender.state, ids, "error"), self._now)
+        ids = id_array(items, "the events")
+        live = np.fromiter(map(self._recommender.has_item, items), bool, len(items))
+        self._recommender.candidates(ids[~live])  # An item that it never had is an error.
         scores = np.full(len(ids), -np.inf)
         scores[live] = self._recommender.score_matrix(
             [click.user], ids[live], on_unknown="fallback"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Id, Rows, Sparse
 from indirect_rec.errors import OptionError
 from indirect_rec.evaluation import baselines, diagnostics
@@ -19,9 +20,8 @@ from indirect_rec.evaluation.splits import split_at_random, split_by_time
 from indirect_rec.evaluation.training import in_likes, train_als
 from indirect_rec.evaluation.trial import Trial
 from indirect_rec.evaluation.verdict import judge
-from indirect_rec.limits import whole_number
+from indirect_rec.model.strategy import Strategy
 from indirect_rec.recommender import wrap
-from indirect_rec.strategies.contract import Strategy
 from indirect_rec.strategies.names import as_strategy
 
 BASE_ALONE, CONTENT, RANDOM = "base model alone", "content similarity", "random"
@@ -112,14 +112,16 @@ def _compare(
         with _timed(f"testing {name}"):
             lists[name] = {kind: trial.served(rec, kind) for kind in trial.candidates}
             if name == lead:
-                summary, encoder = rec.summary(), rec.state.encoder
+                summary = rec.summary()
                 samples = diagnostics.samples(trial, rec)
             share_curves[name] = diagnostics.share_curve(trial, rec, lists[name]["mixed"])
             warm_ups[name] = diagnostics.warm_up(trial, rec, shots)
     with _timed("testing the baselines"):
         lists[BASE_ALONE] = trial.ranked(baselines.base_model_alone(split, model))
         del lists[BASE_ALONE]["new"]
-        lists[CONTENT] = trial.ranked(baselines.content_similarity(split, encoder))
+        lists[CONTENT] = trial.ranked(
+            baselines.content_similarity(split, wrap_options.get("columns"))
+        )
         lists[RANDOM] = trial.ranked(baselines.random_order(split, trial.seed))
 
     figures = {

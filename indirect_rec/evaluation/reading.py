@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from indirect_rec.catalogue.ids import IdMap, ordered_ids
-from indirect_rec.catalogue.joining import with_model_ids
-from indirect_rec.catalogue.reading import read_table
+from indirect_rec.data.events import is_matrix, matrix_events, read_events
+from indirect_rec.data.ids import IdMap, ordered_ids
+from indirect_rec.data.joining import with_model_ids
+from indirect_rec.data.reading import read_table
 from indirect_rec.errors import EventError, IdError
-from indirect_rec.feedback.events import is_matrix, matrix_events, read_events
 
 
 def as_tables(

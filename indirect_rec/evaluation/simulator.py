@@ -9,12 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Id
-from indirect_rec.catalogue.ids import IdMap, distinct_ids, id_array
+from indirect_rec.data.ids import IdMap, distinct_ids, id_array
 from indirect_rec.errors import OptionError, examples
-from indirect_rec.limits import whole_number
 from indirect_rec.recommender import Recommender
-from indirect_rec.serving.live import Live
 
 
 class Agent(Protocol):
@@ -32,7 +31,7 @@ class Explorer:
     """
 
     def __init__(self, recommender: Recommender, explore: Any) -> None:
-        self.recommender = Recommender(Live(recommender.state, None, False), time.time)
+        self.recommender = recommender.copy(clock=time.time)
         self._explore = explore
 
     def choose(self, users: list[Id], items: list[Id]) -> list[Id]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from indirect_rec.arrays import Id, Mask, Rows, Sparse
+from indirect_rec.caching import lazy
+from indirect_rec.data.arrivals import cutoff_before_newest, first_event_times
+from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import EventError, IdError, IndirectRecWarning, OptionError, examples
-from indirect_rec.times import as_seconds
 
 PAIR = ["user_id", "item_id"]
 HELD_OUT_SHARE = 0.2
@@ -52,17 +53,17 @@ class Split:
     def new_rows(self) -> Rows:
         return np.flatnonzero(self.is_new)
 
-    @cached_property
+    @lazy
     def train(self) -> Sparse:
         """The summed training weights, users by known items."""
         return self.matrix(self.train_events)[:, : self.n_known]
 
-    @cached_property
+    @lazy
     def seen(self) -> Sparse:
         """The pairs in training, users by all items."""
         return self.matrix(self.train_events[PAIR])
 
-    @cached_property
+    @lazy
     def passed(self) -> Sparse:
         """The pairs with new items that the mixed test doesn't sample, users by all items.
 
@@ -71,7 +72,7 @@ class Split:
         """
         return self.matrix(self.passed_events)
 
-    @cached_property
+    @lazy
     def truth(self) -> dict[str, Sparse]:
         """What the `"new"`, `"known"` and `"mixed"` lists should hold, users by all items."""
         events = self.test_events
@@ -149,8 +150,11 @@ def split_by_time(
     events = _shuffled(_with_records(events, items), rng)
     times = as_seconds(events["timestamp"], "the timestamps", EventError)
     if cutoff is None:
-        arrivals = times[~events["item_id"].duplicated()]
-        cutoff = arrivals[-_how_many(hidden_share, len(arrivals))]
+        codes, distinct = pd.factorize(events["item_id"])
+        arrivals = first_event_times(codes, times, len(distinct))
+        cutoff = cutoff_before_newest(
+            arrivals, _how_many(hidden_share, len(arrivals)) / len(arrivals)
+        )
     seconds = as_seconds([cutoff], "cutoff", OptionError)[0]
     later = pd.Series(times >= seconds)
     if later.all() or not later.any():

@@ -15,7 +15,7 @@ from indirect_rec.evaluation.metrics import ndcg, top_lists
 from indirect_rec.evaluation.splits import HELD_OUT_SHARE, PAIR, Split, is_liked
 
 ALPHAS = (2.0, 6.0, 18.0, 54.0)
-MOST_VALIDATION_SCORES = 20_000_000
+MAX_VALIDATION_SCORES = 20_000_000
 
 
 def train_als(
@@ -79,4 +79,4 @@ def _validation_split(matrix: Sparse, rng: np.random.Generator) -> tuple[Sparse,
     kept.eliminate_zeros()
     held_out = (matrix - kept) > 0
     users = rng.permutation(np.flatnonzero(held_out.getnnz(axis=1)))
-    return kept, held_out, users[: max(100, MOST_VALIDATION_SCORES // matrix.shape[1])]
+    return kept, held_out, users[: max(100, MAX_VALIDATION_SCORES // matrix.shape[1])]

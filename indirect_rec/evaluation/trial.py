@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows, Sparse
+from indirect_rec.caching import lazy
 from indirect_rec.evaluation import metrics
 from indirect_rec.evaluation.splits import Split
 from indirect_rec.recommender import Recommender
 
 # From user rows to their scores for every item; an item that can't be scored gets -inf.
-Scorer = Callable[[Rows], Floats]
+ScoreFunction = Callable[[Rows], Floats]
 
 SCORES_AT_ONCE = 4_000_000
 
@@ -32,7 +32,7 @@ class Trial:
         everything = np.arange(len(split.item_ids))
         self.candidates = {"new": split.new_rows, "known": split.known_rows, "mixed": everything}
 
-    @cached_property
+    @lazy
     def truth(self) -> dict[str, Sparse]:
         return {kind: truth[self.users] for kind, truth in self.split.truth.items()}
 
@@ -46,7 +46,7 @@ class Trial:
         lists[self.users.searchsorted(served["user_id"]), served["rank"] - 1] = served["item_id"]
         return lists
 
-    def ranked(self, scorer: Scorer) -> dict[str, Rows]:
+    def ranked(self, scorer: ScoreFunction) -> dict[str, Rows]:
         """Return the lists of each kind that a scorer leads to."""
         pieces: dict[str, list[Rows]] = {kind: [] for kind in self.candidates}
         for users in self.batches():

@@ -18,8 +18,8 @@ from indirect_rec.evaluation.metrics import (
 from indirect_rec.evaluation.trial import Trial
 
 N_SHUFFLES = 199
-MOST_P_VALUE = 0.01
-LEAST_MIXED_RATIO = 0.98
+MAX_P_VALUE = 0.01
+MIN_MIXED_RATIO = 0.98
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Verdict:
 
     @property
     def content_helps(self) -> bool:
-        return self.p_value <= MOST_P_VALUE
+        return self.p_value <= MAX_P_VALUE
 
     @property
     def mixing_is_safe(self) -> bool:
-        return self.mixed_ratio.value >= LEAST_MIXED_RATIO or self.mixed_ratio.high >= 1
+        return self.mixed_ratio.value >= MIN_MIXED_RATIO or self.mixed_ratio.high >= 1
 
     @property
     def passed(self) -> bool:

@@ -9,11 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Id, Rows
-from indirect_rec.catalogue.ids import IdMap, id_array, ordered_ids
+from indirect_rec.data.ids import IdMap, id_array, ordered_ids
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, examples
-from indirect_rec.limits import whole_number
-from indirect_rec.ranking.candidates import Candidates
+from indirect_rec.lists.candidates import Candidates
 from indirect_rec.recommender import Recommender
 
 PADDING_ID, PADDING_SCORE = -1, np.finfo(np.float32).min
@@ -29,10 +29,10 @@ class ImplicitStandIn:
     """
 
     def __init__(self, rec: Recommender, item_ids: Iterable[Id] | None = None) -> None:
-        self.rec, model_ids = rec, rec.state.model_ids
+        self.rec = rec
         self._items = None if item_ids is None else IdMap(ordered_ids(item_ids, "item_ids"))
         self._served = None if self._items is None else Candidates(self._items.ids)
-        in_rows = model_ids.items.ids.tolist()
+        in_rows = rec.schema.item_ids.tolist()
         numbered = [*range(len(in_rows))] if self._items is None else self._items.ids.tolist()
         if numbered[: len(in_rows)] != in_rows:
             raise IdError(
@@ -61,7 +61,7 @@ class ImplicitStandIn:
             if recalculate_user:
                 histories = [self._in_catalogue(history) for history in liked]
         if not recalculate_user:
-            users = _look_up(self.rec.state.model_ids.users, numbers, "userid").tolist()
+            users = _look_up(IdMap(self.rec.schema.user_ids), numbers, "userid").tolist()
         lists = self.rec.recommend_many(
             users,
             whole_number("N", N, 0),
@@ -110,8 +110,7 @@ class ImplicitStandIn:
         return [dict(zip(ids[span], weights[span], strict=True)) for span in spans]
 
     def _in_catalogue(self, history: dict[Id, float]) -> dict[Id, float]:
-        place = self.rec.state.catalogue.place
-        return {item: weight for item, weight in history.items() if place(item) >= 0}
+        return {i: weight for i, weight in history.items() if self.rec.has_item(i, departed=True)}
 
     def _candidates(self, items: Any) -> Candidates | None:
         if items is None:

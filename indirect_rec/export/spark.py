@@ -1,7 +1,7 @@
 """New items for a Spark ALS model, at the scale of the cluster.
 
 The item side is broadcast. User factors and histories stay in their partitions, where each batch
-of users is served by `workers`, with the code that serves them on one machine.
+of users is served by `spark_workers`, with the code that serves them on one machine.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from indirect_rec.adapters.spark import adapt
+from indirect_rec.arguments import whole_number
+from indirect_rec.base_model import Factors
 from indirect_rec.errors import (
     ContentError,
     EventError,
@@ -21,10 +23,9 @@ from indirect_rec.errors import (
     OptionError,
     StorageError,
     examples,
-    import_extra,
 )
-from indirect_rec.export import workers
-from indirect_rec.limits import whole_number
+from indirect_rec.export import spark_workers
+from indirect_rec.extras import import_extra
 from indirect_rec.recommender import Recommender, wrap
 
 if TYPE_CHECKING:
@@ -71,14 +72,14 @@ def wrap_als(
 
 def item_vectors(rec: Recommender, items: DataFrame) -> DataFrame:
     """Return the id and `features` of each unexpired item, as `add_items` would estimate them."""
-    id_column = rec.state.options.id_column
+    id_column = rec.schema.id_column
     if id_column not in items.columns:
         raise ContentError(
             f"The items have the columns {examples(items.columns, 10)}. Name the ids {id_column}."
         )
     rec.item_vectors([])  # A model without factors is refused here, not on the workers.
     schema = f"`{id_column}` {items.schema[id_column].dataType.simpleString()}, "
-    return _on_workers(rec, items, workers.item_vectors, schema + "features array<float>")
+    return _on_workers(rec, items, spark_workers.item_vectors, schema + "features array<float>")
 
 
 def recommend(
@@ -112,11 +113,11 @@ def recommend(
         events = _events(model, interactions)
         histories = events.groupBy("user_id").agg(sql.collect_list(sql.struct("*")).alias("events"))
         frame = frame.join(histories, "user_id", "left")
-    item_type = "bigint" if workers.has_integer_ids(rec) else "string"
+    item_type = "bigint" if rec.schema.has_integer_item_ids else "string"
     schema = (
         f"user_id bigint, rank int, item_id {item_type}, score float, source string, reason string"
     )
-    return _on_workers(rec, frame, partial(workers.recommend, n=n, **options), schema)
+    return _on_workers(rec, frame, partial(spark_workers.recommend, n=n, **options), schema)
 
 
 def save_als(
@@ -133,10 +134,10 @@ def save_als(
     spark, path = model.itemFactors.sparkSession, str(path)
     ids, vectors = rec.item_vectors()
     _check_fit_als(ids)
-    items = spark.createDataFrame(workers.vector_table("id", ids, vectors), FACTORS)
+    items = spark.createDataFrame(spark_workers.vector_table("id", ids, vectors), FACTORS)
     if new_items is not None:
         added = item_vectors(rec, new_items).toDF("id", "features")
-        added_ids = new_items.select(rec.state.options.id_column).toDF("id")
+        added_ids = new_items.select(rec.schema.id_column).toDF("id")
         _check_new_ids(added_ids)
         added = added.withColumn("id", added["id"].cast("int"))
         items = items.join(added_ids, "id", "anti").union(added)
@@ -147,7 +148,9 @@ def save_als(
         if error.getCondition() != "PATH_ALREADY_EXISTS":
             raise
         raise StorageError(f"{path!r} already holds a model. Choose a new path.") from None
-    _on_workers(rec, users, workers.user_vectors, FACTORS).write.parquet(f"{path}/userFactors")
+    _on_workers(rec, users, spark_workers.user_vectors, FACTORS).write.parquet(
+        f"{path}/userFactors"
+    )
     # Last, so that a copy which was cut short doesn't load.
     metadata = {"class": JAVA_CLASS, "rank": vectors.shape[1]}
     DefaultParamsWriter.saveMetadata(model, path, spark, metadata)
@@ -160,7 +163,7 @@ def _functions() -> Any:
 def _on_workers(
     rec: Recommender, frame: DataFrame, job: Callable[..., Any], schema: str
 ) -> DataFrame:
-    snapshot = frame.sparkSession.sparkContext.broadcast(workers.Snapshot.of(rec))
+    snapshot = frame.sparkSession.sparkContext.broadcast(spark_workers.frozen(rec))
     columns = frame.sparkSession.createDataFrame([], schema).toArrow().schema
 
     def run(batches: Iterator[Any]) -> Iterator[Any]:
@@ -195,8 +198,8 @@ def _check_is_als(model: Any) -> None:
 def _check_is_wrapped(rec: Recommender, model: ALSModel) -> None:
     _check_is_als(model)
     item, features = model.itemFactors.take(1)[0]
-    factors, row = rec.state.known.base.factors, rec.state.model_ids.items.row(item)
-    if factors is None or row < 0 or not np.array_equal(factors.items[row], features):
+    factors, rows = rec.model, np.flatnonzero(rec.schema.item_ids == item)
+    if not (isinstance(factors, Factors) and np.array_equal(factors.items[rows], [features])):
         raise ModelError(
             f"The recommender wraps another model: they differ on item {item}. "
             "After a retrain, wrap the new model first."

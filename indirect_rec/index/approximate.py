@@ -6,7 +6,6 @@ import tempfile
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,10 +14,11 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.content.columns import unit_rows
 from indirect_rec.content.features import Features
-from indirect_rec.errors import import_extra
-from indirect_rec.index.exact import LEVELS, ExactIndex, Index, Neighbours, likely_floor, nearest
+from indirect_rec.extras import import_extra
+from indirect_rec.index.exact import ExactIndex, Index, Neighbours, nearest
 from indirect_rec.numerics.kernels import (
     Indices,
     Offsets,
@@ -26,14 +26,15 @@ from indirect_rec.numerics.kernels import (
     OutMatrix,
     OutVector,
     Vector,
-    kernel,
+    compiled,
     replace_worst,
 )
+from indirect_rec.numerics.ranking import LEVELS, likely_floor
 from indirect_rec.numerics.sparse import posting_span
 from indirect_rec.parts import part
 
 SKETCH_WIDTH = 256
-FEWEST_CANDIDATES = 200
+MIN_CANDIDATES = 200
 
 
 @dataclass(eq=False, repr=False)
@@ -56,7 +57,7 @@ class ApproximateIndex(Index):
         return self.full
 
     def search(self, queries: Features, k: int) -> Neighbours:
-        rows = np.sort(self.shortlist(queries, max(k + k // 2, FEWEST_CANDIDATES)), axis=1)
+        rows = np.sort(self.shortlist(queries, max(k + k // 2, MIN_CANDIDATES)), axis=1)
         cosines = np.einsum("qkb->qk", queries.block_products(self.full.items, rows))
         places, similarity = nearest(cosines, k)
         return Neighbours(np.take_along_axis(rows, places, 1).clip(0), similarity)
@@ -104,7 +105,7 @@ class AnnoyIndex(ApproximateIndex):
             forest.unload()
             return cls(exact, 1, rows, np.fromfile(f"{folder}/forest", np.uint8))
 
-    @cached_property
+    @lazy
     def _forest(self) -> Any:
         width = as_dense(self.full.items.take(slice(0, 1))).shape[1]
         forest = import_extra("annoy", "annoy").AnnoyIndex(width, "angular")
@@ -141,7 +142,7 @@ class HnswIndex(ApproximateIndex):
             pool.submit(graph.add, vectors).result()
         return cls(exact, 1, rows, faiss.serialize_index(graph))
 
-    @cached_property
+    @lazy
     def _graph(self) -> Any:
         return import_extra("faiss", "faiss").deserialize_index(self.saved)
 
@@ -173,7 +174,7 @@ def _searchable(items: Features) -> tuple[Rows, Floats]:
     return rows, vectors if len(rows) == len(vectors) else vectors[rows]
 
 
-@kernel
+@compiled
 def _shortlist(
     indptr: Offsets,
     indices: Indices,

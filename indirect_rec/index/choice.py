@@ -19,7 +19,7 @@ APPROXIMATE: dict[str, type[ApproximateIndex]] = {
 NAMES = ("auto", "exact", *APPROXIMATE)
 # Below this, exact search is as fast as an approximate one of good enough recall.
 LARGE_CATALOGUE = 200_000
-LEAST_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.99, 20, 100
+MIN_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.99, 20, 100
 # An index that finds one neighbour in twenty is broken, and doesn't serve even if named.
 BROKEN_RECALL = 0.051
 EFFORTS = (1, 2, 4, 8, 16)
@@ -37,7 +37,7 @@ def build_index(items: Features, name: str, seed: int) -> tuple[Index, float]:
     if kind is None:
         return exact, 1.0
     index, recall = _with_enough_effort(kind.build(exact, seed))
-    if recall >= LEAST_RECALL:
+    if recall >= MIN_RECALL:
         return index, recall
     if name == "auto":
         return exact, 1.0
@@ -70,6 +70,6 @@ def _with_enough_effort(index: ApproximateIndex) -> tuple[ApproximateIndex, floa
         index = replace(index, effort=effort)
         found = index.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
         recall = float((found >= floor).sum() / (wanted > 0).sum()) if wanted.any() else 1.0
-        if recall >= LEAST_RECALL:
+        if recall >= MIN_RECALL:
             break
     return index, recall

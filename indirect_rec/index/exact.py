@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
-from indirect_rec.numerics.kernels import (
-    Matrix,
-    OutIndexMatrix,
-    OutMatrix,
-    helper,
-    kernel,
-    replace_worst,
-    sort_heaps,
-)
+from indirect_rec.numerics.ranking import top_n
 from indirect_rec.numerics.sparse import Postings
 from indirect_rec.parts import part
 
 # The most similarities held at once by one search.
-MOST_CELLS = 1 << 23
-LEVELS = 1024
+MAX_CELLS = 1 << 23
 
 
 class Neighbours(NamedTuple):
@@ -76,7 +67,7 @@ class ExactIndex(Index):
         return cosines
 
     def search(self, queries: Features, k: int) -> Neighbours:
-        step = max(MOST_CELLS // len(self.items), 1)
+        step = max(MAX_CELLS // len(self.items), 1)
         found = [
             nearest(self.cosines(queries.take(slice(start, start + step))), k)
             for start in range(0, max(len(queries), 1), step)
@@ -88,35 +79,4 @@ class ExactIndex(Index):
 
 def nearest(cosines: Floats, k: int) -> Neighbours:
     """The k largest positive entries of each row."""
-    found = Neighbours(
-        np.zeros((len(cosines), k), np.int32), np.zeros((len(cosines), k), np.float32)
-    )
-    _select(cosines, found.similarity, found.rows)
-    sort_heaps(found.similarity, found.rows)
-    return found
-
-
-@helper
-def likely_floor(cosines: Any, k: int, counts: Any) -> Any:
-    """A cosine that at least k entries reach, or zero; read off a histogram."""
-    counts[:] = 0
-    # In a long row a part holds enough entries; any k of them bound the k-th largest.
-    for cosine in cosines[: max(32 * k, len(cosines) // 8)]:
-        if cosine > 0:
-            counts[np.uint32(min(cosine, np.float32(1)) * np.float32(LEVELS))] += 1
-    level, reached = LEVELS + 1, 0
-    while level > 0 and reached < k:
-        level -= 1
-        reached += counts[level]
-    return np.float32(level / LEVELS)
-
-
-@kernel
-def _select(cosines: Matrix, best: OutMatrix, rows: OutIndexMatrix) -> None:
-    k, counts = best.shape[1], np.empty(LEVELS + 1, np.int32)
-    for query in range(len(cosines)):
-        floor = likely_floor(cosines[query], k, counts)
-        for item in range(cosines.shape[1]):
-            cosine = cosines[query, item]
-            if cosine >= floor and cosine > best[query, 0]:
-                replace_worst(best, rows, query, k, cosine, item)
+    return Neighbours(*top_n(cosines, k, floor=0, padding=0))

@@ -44,14 +44,14 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: F) -> F:
+def compiled(function: F) -> F:
     """Compile a loop on first use, for the types in its annotations, and cache it on disk.
 
     One fixed signature serves writable and memory-mapped inputs alike, so nothing compiles twice.
     """
 
     @cache
-    def compiled() -> Callable[..., Any]:
+    def machine_code() -> Callable[..., Any]:
         hints = get_type_hints(function, include_extras=True)
         del hints["return"]
         signature: Any = tuple(
@@ -64,7 +64,7 @@ def kernel(function: F) -> F:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled()(*arguments)
+        return machine_code()(*arguments)
 
     return cast(F, call)
 
@@ -94,7 +94,7 @@ def replace_worst(scores: Any, rows: Any, heap: int, size: int, score: float, ro
     scores[heap, parent], rows[heap, parent] = score, row
 
 
-@kernel
+@compiled
 def sort_heaps(scores: OutMatrix, rows: OutIndexMatrix) -> None:
     """Turn each row's min-heap into a list, best first."""
     for heap in range(len(scores)):

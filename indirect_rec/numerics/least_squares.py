@@ -6,7 +6,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
-from indirect_rec.numerics.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, kernel
+from indirect_rec.numerics.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, compiled
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows
 
@@ -46,7 +46,7 @@ def fold_in(
     return solved
 
 
-@kernel
+@compiled
 def _solve(
     indptr: Offsets,
     indices: Indices,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Floats
-from indirect_rec.errors import import_extra
+from indirect_rec.extras import import_extra
 from indirect_rec.numerics.parallel import with_progress
 
 Weights = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-MOST_THREADS = 8
+MAX_THREADS = 8
 QUIET_SECONDS = 2
 _THREAD_NAME = "indirect-rec"
 
@@ -48,4 +48,4 @@ def with_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
 
 def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MOST_THREADS)
+    return min(usable or 1, MAX_THREADS)

@@ -19,8 +19,8 @@ from indirect_rec.numerics.kernels import (
     OutOffsets,
     OutVector,
     Vector,
+    compiled,
     helper,
-    kernel,
 )
 from indirect_rec.parts import part
 
@@ -203,7 +203,7 @@ def add_postings(
             sums[np.uint32(rows[posting])] += weight * values[posting]
 
 
-@kernel
+@compiled
 def _add_products(
     indptr: Offsets,
     indices: Indices,
@@ -219,7 +219,7 @@ def _add_products(
         add_postings(indices[own], data[own], keys, starts, rows, values, products[query])
 
 
-@kernel
+@compiled
 def _add_weighted_vectors(
     indptr: Offsets, indices: Indices, data: Vector, vectors: Matrix, sums: OutMatrix
 ) -> None:
@@ -230,7 +230,7 @@ def _add_weighted_vectors(
                 sums[row, axis] += weight * vectors[source, axis]
 
 
-@kernel
+@compiled
 def _copy_rows(
     starts: Offsets,
     indices: Indices,
@@ -246,7 +246,7 @@ def _copy_rows(
             out_data[target + step] = data[source + step]
 
 
-@kernel
+@compiled
 def _transpose(
     indptr: Offsets,
     indices: Indices,
@@ -267,7 +267,7 @@ def _transpose(
             starts[indices[entry] + 1] = place + 1
 
 
-@kernel
+@compiled
 def _drop_zeros(indices: OutIndices, data: OutVector, indptr: OutOffsets) -> int:
     width, size, indptr[0] = len(data) // max(len(indptr) - 1, 1), 0, 0
     for row in range(len(indptr) - 1):

@@ -1,1 +1,1 @@
-"""A recommender's state, and scoring, explaining and changing it."""
+"""A recommender's state, and explaining, changing and saving it."""

@@ -50,7 +50,7 @@ class Fingerprint(BaseModel):
 
 def for_saving(state: State) -> State:
     """The state, with a fingerprint in place of a model that is code rather than arrays."""
-    if any(type(state.known.base.model) is cls for cls, _ in PARTS.values()):
+    if any(type(state.known.base.model) is known.cls for known in PARTS.values()):
         return state
     return _with_model(state, Fingerprint.of(state))
 

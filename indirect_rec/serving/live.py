@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
@@ -18,7 +16,7 @@ from indirect_rec.serving.state import State
 Change = Callable[[State], State]
 
 # Unsaved changes are kept for `refresh` to apply again, up to this many items and events.
-MOST_UNSAVED = 10_000
+MAX_UNSAVED = 10_000
 
 
 class Live:
@@ -37,7 +35,7 @@ class Live:
     def commit(self, state: State, redo: Change, size: int) -> None:
         """Swap in a changed state; `redo` makes the same change to any other."""
         self._unsaved_size += size
-        if self._unsaved is not None and self._unsaved_size <= MOST_UNSAVED:
+        if self._unsaved is not None and self._unsaved_size <= MAX_UNSAVED:
             self._unsaved.append(redo)
         else:
             self._unsaved = None
@@ -81,12 +79,6 @@ def _new_locks() -> None:
     """A forked child would wait for ever on a lock held by a thread that it doesn't have."""
     for live in _EVERY_LIVE:
         live.lock = threading.RLock()
-    if sys.version_info < (3, 12):  # Until then, each cached_property has a lock too.
-        ours = [module for name, module in sys.modules.items() if name.startswith("indirect_rec.")]
-        classes = {cls for module in ours for cls in vars(module).values() if isinstance(cls, type)}
-        for attribute in (value for cls in classes for value in vars(cls).values()):
-            if isinstance(attribute, cached_property):
-                vars(attribute)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

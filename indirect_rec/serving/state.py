@@ -2,40 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
+from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
-from indirect_rec.catalogue.ids import IdMap
 from indirect_rec.content.encoder import Encoder
-from indirect_rec.feedback.log import EventLog
-from indirect_rec.feedback.updater import Updater
-from indirect_rec.known import Known
+from indirect_rec.data.log import EventLog
+from indirect_rec.data.model_ids import ModelIds
+from indirect_rec.model.history_encoder import HistoryEncoder
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Estimator
+from indirect_rec.model.term import Term
+from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.parts import part
-from indirect_rec.ranking.freshness import AgeTerm
-from indirect_rec.strategies.contract import Estimator
-from indirect_rec.visitors.fold_in import HistoryEncoder
-from indirect_rec.wrapping.options import Options
-
-if TYPE_CHECKING:  # Profiles hold a state of their own.
-    from indirect_rec.visitors.profiles import Profiles
-
-
-@part("model_ids")
-@dataclass(eq=False, repr=False)
-class ModelIds:
-    """The id of each of the base model's rows, and whether those are just the row numbers."""
-
-    users: IdMap
-    items: IdMap
-    users_are_rows: bool
-    items_are_rows: bool
+from indirect_rec.parts import Fields, part
+from indirect_rec.scoring.item_estimator import ItemEstimator
+from indirect_rec.scoring.lookup import ItemLookup
+from indirect_rec.scoring.scorer import Scorer
+from indirect_rec.serving.options import Options
+from indirect_rec.users.directory import UserDirectory
+from indirect_rec.users.profiles import Profiles
 
 
-@part("state")
+def _with_terms(saved: Fields) -> Fields:
+    """Version 1 had one possible term, whose column was among the options."""
+    term = saved.pop("age_term")
+    terms = (replace(term, column=saved["options"].freshness.column),) if term else ()
+    return saved | {"terms": terms}
+
+
+@part("state", 2, {1: _with_terms})
 @dataclass(eq=False, repr=False)
 class State:
+    """The saved parts. The layers below take only `scorer`, `items` or `users`."""
+
     options: Options
     model_ids: ModelIds
     encoder: Encoder
@@ -47,5 +47,32 @@ class State:
     checks: dict[str, float]
     catalogue: Catalogue
     log: EventLog
-    age_term: AgeTerm | None = None
+    terms: tuple[Term, ...] = ()
     profiles: Profiles | None = None
+
+    @lazy
+    def scorer(self) -> Scorer:
+        return Scorer(self.known, self.estimator, self.terms)
+
+    @lazy
+    def items(self) -> ItemLookup:
+        estimator = ItemEstimator(
+            scorer=self.scorer,
+            encoder=self.encoder,
+            updater=self.updater,
+            user_ids=self.model_ids.users,
+            from_base=self.catalogue.segments[0].entries.scoring,
+            tail_audiences=self.tail_audiences,
+        )
+        return ItemLookup(self.catalogue, estimator, self.model_ids.items, self.options.id_column)
+
+    @lazy
+    def users(self) -> UserDirectory:
+        return UserDirectory(
+            known=self.known,
+            ids=self.model_ids.users,
+            items=self.items,
+            log=self.log,
+            history_encoder=self.history_encoder,
+            profiles=self.profiles,
+        )

@@ -35,8 +35,7 @@ class Summary:
         known, catalogue = state.known, state.catalogue
         is_known = catalogue.keys(catalogue.live_places(now)) < len(known)
         settings = dict(state.estimator.settings)
-        if state.age_term:
-            settings["freshness"] = asdict(state.age_term)
+        settings |= {term.name: term.settings for term in state.terms}
         return cls(
             users=len(state.model_ids.users),
             known_items=int(is_known.sum()),

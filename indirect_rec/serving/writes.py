@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Mask
+from indirect_rec.arguments import OnUnknown
+from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import REMOVED
+from indirect_rec.catalogue.dates import publication_times
 from indirect_rec.catalogue.entries import Entries
-from indirect_rec.catalogue.joining import refuse_negative_rows
-from indirect_rec.catalogue.reading import read_table
-from indirect_rec.catalogue.table import Table
 from indirect_rec.content.kinds import ID_NAME
+from indirect_rec.data.events import Events, is_matrix, matrix_events, read_events
+from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.joining import refuse_negative_rows
+from indirect_rec.data.reading import read_table
+from indirect_rec.data.table import Table
 from indirect_rec.errors import IdError
-from indirect_rec.feedback.events import Events, is_matrix, matrix_events, read_events
-from indirect_rec.ranking.publication import dated
-from indirect_rec.serving.estimating import entries_for, is_rescored
-from indirect_rec.serving.lookup import OnUnknown, item_places, refuse_twins, refuse_user_twin
 from indirect_rec.serving.state import State
 
 
@@ -60,31 +60,37 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
     return table
 
 
-def add(state: State, records: Table, now: float) -> State:
+def add(state: State, records: Table, now: float, published: Floats | None = None) -> State:
+    """`published` dates the records that state no time. By default an edit keeps the date."""
     if not len(records):
         return state
-    refuse_twins(state, records.ids[state.catalogue.places(records.ids) < 0], "the items")
-    entries = entries_for(state, records, state.encoder.encode(records))
+    state.items.refuse_mistyped(records.ids[state.catalogue.places(records.ids) < 0], "the items")
+    if published is None:
+        published = state.catalogue.published(records.ids, now)
+    estimator = state.items.estimator
+    entries = estimator.entries(
+        estimator.encoded(records), publication_times(records, published), state.log
+    )
     return _stored(state, entries, np.zeros(len(records), bool), now)
 
 
 def remove(state: State, ids: NDArray[Any], on_unknown: OnUnknown) -> State:
-    places = item_places(state, ids, on_unknown)
+    places = state.items.places(ids, on_unknown)
     return replace(state, catalogue=state.catalogue.marked(places[places >= 0], REMOVED))
 
 
 def read_new_events(state: State, events: Any, now: float) -> Events:
-    taste, ids = state.known.taste, state.model_ids
+    feedback, ids = state.known.feedback, state.model_ids
     if is_matrix(events):
         events = matrix_events(events, ids.users.ids, ids.items.ids)
     else:
-        events = read_events(events, "events", state.options.id_column, taste.is_rating)
-    return filled_in(state, events, now)
+        events = read_events(events, "events", state.options.id_column, feedback.is_rating)
+    return filled_in(feedback, events, now)
 
 
-def filled_in(state: State, events: Events, now: float) -> Events:
+def filled_in(feedback: FeedbackScale, events: Events, now: float) -> Events:
     """Give the usual weight and the present time to events that state none."""
-    weights = np.where(np.isnan(events.weights), state.known.taste.plain_like, events.weights)
+    weights = np.where(np.isnan(events.weights), feedback.plain_like, events.weights)
     return replace(
         events, weights=weights, times=np.where(np.isnan(events.times), now, events.times)
     )
@@ -93,29 +99,29 @@ def filled_in(state: State, events: Events, now: float) -> Events:
 def observe(
     state: State, events: Events, on_unknown: OnUnknown, now: float
 ) -> tuple[State, Observed]:
-    places = item_places(state, events.items, on_unknown)
-    refuse_twins(state, events.items[places < 0], "the events")
+    places = state.items.places(events.items, on_unknown)
+    state.items.refuse_mistyped(events.items[places < 0], "the events")
     taken = events.take(places >= 0)
     clickers = pd.unique(taken.users[~taken.shown])
     strangers = clickers[state.model_ids.users.rows(clickers) < 0].tolist()
     new_users = [user for user in strangers if not state.log.has_user(user)]
     for user in new_users[:1000]:
-        refuse_user_twin(state, user, "the events")
+        state.users.refuse_mistyped(user, "the events")
 
-    state = replace(state, log=state.log.extended(taken))
-    catalogue, clicked = state.catalogue, np.unique(places[(places >= 0) & ~events.shown])
-    clicked = clicked[is_rescored(state, catalogue.gather(clicked, lambda entries: entries.known))]
+    estimator, state = state.items.estimator, replace(state, log=state.log.extended(taken))
+    catalogue = state.catalogue
+    clicked: Rows = np.unique(places[(places >= 0) & ~events.shown])
+    clicked = clicked[
+        estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
+    ]
     if len(clicked):
-        records = catalogue.gather(clicked, lambda entries: entries.records)
-        features = catalogue.gather(clicked, lambda entries: entries.features)
-        state = _stored(
-            state, entries_for(state, records, features), catalogue.is_removed(clicked), now
-        )
+        content = catalogue.gather(clicked, lambda entries: entries.content)
+        published = catalogue.gather(clicked, lambda entries: entries.published)
+        entries = estimator.entries(content, published, state.log)
+        state = _stored(state, entries, catalogue.is_removed(clicked), now)
     return state, Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
 
 
 def _stored(state: State, entries: Entries, removed: Mask, now: float) -> State:
-    if state.age_term:
-        entries = dated(state, entries, now)
     catalogue = state.catalogue.with_entries(entries, removed, state.log.has_item, now)
     return replace(state, catalogue=catalogue)

@@ -10,11 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from xxhash import xxh3_128_hexdigest as checksum
+from xxhash import xxh3_128_hexdigest
 
 from indirect_rec.errors import StorageError
 
 NAME = re.compile(r"(?P<version>\d+)-[0-9a-f]{16}\.data")
+
+checksum = xxh3_128_hexdigest
 
 _ALIGNMENT = 64
 # A large run has a file to itself, so its space is freed as soon as it is out of use. Small ones

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from indirect_rec.caching import lazy
 from indirect_rec.errors import StorageError
 from indirect_rec.storage.data_files import NAME, Address, FileInfo, checksum, damaged
 
 MANIFEST = "manifest.json"
-FORMAT, FORMAT_VERSION = "indirect-rec", 1
+FORMAT, FORMAT_VERSION = "indirect-rec", 2
 
 
 class NewerFormatError(StorageError):
@@ -24,8 +24,9 @@ class Manifest:
     version: int
     root: Address
     files: dict[str, FileInfo]
+    format_version: int = FORMAT_VERSION
 
-    @cached_property
+    @lazy
     def stamp(self) -> str:
         """The manifest's checksum. It covers every file's, so it identifies the whole save."""
         return checksum(json.dumps(self._body(), sort_keys=True, separators=(",", ":")).encode())
@@ -34,7 +35,7 @@ class Manifest:
         return json.dumps({"checksum": self.stamp, **self._body()}, indent=1).encode()
 
     def _body(self) -> dict[str, Any]:
-        kind = {"format": FORMAT, "format_version": FORMAT_VERSION}
+        kind = {"format": FORMAT, "format_version": self.format_version}
         return {**kind, "version": self.version, "root": self.root, "files": self.files}
 
 
@@ -52,7 +53,9 @@ def read_manifest(folder: Path) -> Manifest | None:
                 f"{file} has format version {saved['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this release reads. Upgrade indirect-rec."
             )
-        manifest = Manifest(saved["version"], Address(*saved["root"]), saved["files"])
+        manifest = Manifest(
+            saved["version"], Address(*saved["root"]), saved["files"], saved["format_version"]
+        )
         intact = saved == json.loads(manifest.to_bytes())
     except NewerFormatError:
         raise

@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from indirect_rec.errors import StorageError, examples
-from indirect_rec.parts import PARTS
+from indirect_rec.parts import PARTS, Registration
 from indirect_rec.storage import columns
 from indirect_rec.storage.data_files import Address, DataReader, DataWriter
 
@@ -62,7 +62,7 @@ class RecordWriter:
         self._data = data
         # A record keeps its object alive, so no other object can take over its id.
         self._addresses = {id(record.value): address for address, record in held.items()}
-        self._parts = {cls: (name, version) for name, (cls, version) in PARTS.items()}
+        self._parts = {known.cls: (name, known.version) for name, known in PARTS.items()}
 
     def store(self, value: Any) -> Address:
         if id(value) not in self._addresses:
@@ -153,8 +153,10 @@ class RecordReader:
 
 
 def _build_part(saved: dict[str, Any], fetch: columns.Fetch) -> Any:
-    cls = _part_class(saved["name"], saved["version"], saved["module"])
+    cls, newest, upgrades = _registration(saved["name"], saved["version"], saved["module"])
     values = {name: columns.decode(column, fetch)[0] for name, column in saved["fields"].items()}
+    for version in range(saved["version"], newest):
+        values = upgrades.get(version, dict)(values)
     defaults = {each.name: each.default for each in fields(cls) if each.default is not MISSING}
     values = defaults | values
     if misfits := values.keys() ^ {each.name for each in fields(cls)}:
@@ -168,7 +170,7 @@ def _build_part(saved: dict[str, Any], fetch: columns.Fetch) -> Any:
     return part
 
 
-def _part_class(name: str, version: int, module: str) -> type:
+def _registration(name: str, version: int, module: str) -> Registration:
     if name not in PARTS and _OUR_MODULE.fullmatch(module):  # a file may import nothing else
         with suppress(ModuleNotFoundError):
             importlib.import_module(module)
@@ -177,10 +179,9 @@ def _part_class(name: str, version: int, module: str) -> type:
             f"The saved part {name!r} is unknown. Import the module that defines it ({module}) "
             "before loading, or upgrade indirect-rec."
         )
-    cls, newest = PARTS[name]
-    if version > newest:
+    if version > (newest := PARTS[name].version):
         raise StorageError(
             f"The saved part {name!r} has version {version}, newer than the {newest} that this "
             f"release reads. Upgrade {module.partition('.')[0]}."
         )
-    return cls
+    return PARTS[name]

@@ -7,27 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Sparse
 from indirect_rec.content.attributes import Attributes
-from indirect_rec.content.features import Features
-from indirect_rec.known import Base, Known
-from indirect_rec.limits import whole_number
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates, UserSide, around_anchor
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Estimator, Strategy
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.networks import Weights, layer, linear, train, whitening
 from indirect_rec.parts import part
-from indirect_rec.strategies.contract import (
-    LIKENESS_DONORS,
-    Estimates,
-    Estimator,
-    Strategy,
-    UserSide,
-    around_anchor,
-)
-from indirect_rec.visitors.batch import UserBatch
 
-MOST_ATTRIBUTES, MOST_ITEMS, MOST_USERS = 20_000, 50_000, 50_000
+MAX_ATTRIBUTES, MAX_ITEMS, MAX_USERS = 20_000, 50_000, 50_000
 CONTENT_AXES, BATCH, RATE = 300, 256, 0.003
 DROPPED_SHARE = 0.5
-MOST_HELD_OUT = 1000
+MAX_HELD_OUT = 1000
 
 
 @part("dropoutnet")
@@ -48,26 +44,26 @@ class DropoutNet(Strategy):
         whole_number("steps", self.steps)
         whole_number("hidden", self.hidden, most=4096)
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         known.require('The strategy "dropoutnet"', factors=True)
-        base, rng, donors = known.base, np.random.default_rng(seed), known.donors[:MOST_ITEMS]
+        base, rng, donors = known.base, np.random.default_rng(seed), known.donors[:MAX_ITEMS]
         features = known.features.take(donors)
-        attributes = Attributes.commonest(features, MOST_ATTRIBUTES)
+        attributes = Attributes.commonest(features, MAX_ATTRIBUTES)
         matrix = attributes.matrix(features)
         axes, centre = _main_axes(matrix, rng)
 
-        # In these coordinates a product is a score, in the user's spreads above the anchor.
+        # In these coordinates a product is a score, in standard deviations above the anchor.
         to_items = whitening(base.covariance)
         to_users = base.covariance @ to_items
-        users = _standard_users(base, base.user_vectors(base.sampled_users[:MOST_USERS]), to_users)
-        items = (base.profiles[donors] - base.centre) @ to_items
+        users = _standard_users(base, base.user_vectors(base.sampled_users[:MAX_USERS]), to_users)
+        items = (base.item_vectors[donors] - base.centre) @ to_items
         weights = self._train(users, items, matrix @ axes - centre, rng)
         return Towers(attributes, axes, centre, to_users, weights)
 
     def _train(
         self, users: Floats, items: Floats, content: Floats, rng: np.random.Generator
     ) -> Weights:
-        width, held_out = items.shape[1], min(len(items) // 10, MOST_HELD_OUT)
+        width, held_out = items.shape[1], min(len(items) // 10, MAX_HELD_OUT)
         first = layer("user", width, self.hidden, rng) | layer("user_out", self.hidden, width, rng)
         first |= layer("content", content.shape[1], self.hidden, rng)
         first |= layer("vector", width, self.hidden, rng) | layer("out", self.hidden, width, rng)
@@ -81,7 +77,7 @@ class DropoutNet(Strategy):
             return _error(torch, weights, *map(torch.from_numpy, batch))
 
         def held_out_loss(weights: Weights) -> float:
-            vectors, some = items[:held_out], users[:MOST_HELD_OUT]
+            vectors, some = items[:held_out], users[:MAX_HELD_OUT]
             return _error(np, weights, some, vectors, 0 * vectors, content[:held_out])
 
         return train(first, loss, self.steps, RATE, held_out_loss if held_out else None)
@@ -96,15 +92,16 @@ class Towers(Estimator):
     to_users: Floats
     weights: Weights
 
-    def estimate(self, known: Known, features: Features) -> Estimates:
+    def estimate(self, known: Known, items: Content) -> Estimates:
+        features = items.features
         content = self.attributes.matrix(features) @ self.content_axes - self.content_centre
         dropped = np.zeros((len(features), self.to_users.shape[1]), np.float32)
         vectors = around_anchor(known.base, _item_tower(np, self.weights, dropped, content))
-        return Estimates.of(vectors, known.index.search(features, LIKENESS_DONORS))
+        return Estimates.of(vectors, known.index.search(features, NEIGHBOUR_DONORS))
 
     def user_side(self, known: Known, users: UserBatch) -> UserSide:
         inputs = _standard_users(known.base, users.vectors, self.to_users)
-        vectors = _user_tower(np, self.weights, inputs) * users.spread[:, None]
+        vectors = _user_tower(np, self.weights, inputs) * users.std[:, None]
         return super().user_side(known, users)._replace(vectors=vectors)
 
     @property
@@ -124,8 +121,8 @@ def _main_axes(content: Sparse, rng: np.random.Generator) -> tuple[Floats, Float
     return np.ascontiguousarray(scale * axes), scale * reduced.mean(axis=0)
 
 
-def _standard_users(base: Base, vectors: Floats, to_users: Floats) -> Floats:
-    return vectors @ to_users / np.maximum(base.spread(vectors), 1e-30)[:, None]
+def _standard_users(base: ModelView, vectors: Floats, to_users: Floats) -> Floats:
+    return vectors @ to_users / np.maximum(base.std(vectors), 1e-30)[:, None]
 
 
 def _user_tower(xp: Any, weights: Weights, users: Any) -> Any:

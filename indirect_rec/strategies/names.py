@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from indirect_rec.errors import OptionError, examples
+from indirect_rec.arguments import by_name
+from indirect_rec.model.strategy import Strategy
 from indirect_rec.strategies.auto import Auto
-from indirect_rec.strategies.contract import Strategy
 from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage
 from indirect_rec.strategies.ridge import Ridge
@@ -16,11 +16,4 @@ STRATEGIES: dict[str, type[Strategy]] = {
 
 
 def as_strategy(strategy: Strategy | str) -> Strategy:
-    if isinstance(strategy, Strategy):
-        return strategy
-    if not isinstance(strategy, str) or strategy not in STRATEGIES:
-        raise OptionError(
-            f"strategy is {strategy!r:.60}. Use one of {examples(STRATEGIES, 20)}, or an object "
-            "such as WeightedAverage(k=20)."
-        )
-    return STRATEGIES[strategy]()
+    return by_name("strategy", strategy, Strategy, STRATEGIES, "WeightedAverage(k=20)")

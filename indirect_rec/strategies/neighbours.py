@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats
 from indirect_rec.content.features import Features
 from indirect_rec.index.exact import Neighbours
-from indirect_rec.known import Known
-from indirect_rec.limits import whole_number
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import Estimates, borrow
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Breakdown, Estimator, Strategy
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.strategies.contract import Breakdown, Estimates, Estimator, Strategy, borrow
-from indirect_rec.visitors.batch import UserBatch
 
-MOST_TIED, TIE = 256, 1e-6
-MOST_DONORS = 10_000
+MAX_TIED, TIE = 256, 1e-6
+MAX_DONORS = 10_000
 
 
 @part("weighted_average")
@@ -36,19 +39,19 @@ class WeightedAverage(Strategy, Estimator):
     normalise: bool = False
 
     def __post_init__(self) -> None:
-        whole_number("k", self.k, most=MOST_DONORS)
+        whole_number("k", self.k, most=MAX_DONORS)
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         return self
 
-    def estimate(self, known: Known, features: Features) -> Estimates:
-        nearest, weights = self._weigh(known, features)
+    def estimate(self, known: Known, items: Content) -> Estimates:
+        nearest, weights = self._weigh(known, items.features)
         donors = SparseRows.from_padded(nearest.rows, weights)
         vectors, borrowed = borrow(known.base, donors, anchored=False)
         return Estimates.of(vectors, nearest, borrowed=borrowed)
 
-    def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
-        nearest, weights = self._weigh(known, features)
+    def explain(self, known: Known, item: Content, user: UserBatch) -> Breakdown:
+        nearest, weights = self._weigh(known, item.features)
         donors = nearest.first(int(np.count_nonzero(weights)))
         contributions = weights[weights > 0] * user.predictions(known.base, donors.rows[0])[0]
         return Breakdown({"donors": float(contributions.sum())}, donors, contributions)
@@ -59,7 +62,7 @@ class WeightedAverage(Strategy, Estimator):
 
     def _weigh(self, known: Known, features: Features) -> tuple[Neighbours, Floats]:
         k = min(self.k, len(known.donors))
-        nearest = known.index.search(features, k + MOST_TIED)
+        nearest = known.index.search(features, k + MAX_TIED)
         above_last = nearest.similarity - nearest.similarity[:, [k - 1]]
         ahead, tied = above_last > TIE, np.abs(above_last) <= TIE
         places_left = k - ahead.sum(axis=1, keepdims=True)
@@ -75,5 +78,5 @@ class Nearest(Strategy):
 
     name = "nearest"
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         return WeightedAverage(k=1)

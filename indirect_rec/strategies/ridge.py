@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from indirect_rec.arguments import real_number
 from indirect_rec.arrays import Floats, Sparse
 from indirect_rec.content.attributes import Attributes
-from indirect_rec.content.features import Features
-from indirect_rec.known import Known
-from indirect_rec.limits import real_number
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Estimator, Strategy
+from indirect_rec.model.training_view import TrainingView
 from indirect_rec.parts import part
-from indirect_rec.strategies.contract import LIKENESS_DONORS, Estimates, Estimator, Strategy
 
-MOST_ATTRIBUTES, MOST_ITEMS = 50_000, 100_000
+MAX_ATTRIBUTES, MAX_ITEMS = 50_000, 100_000
 PENALTIES = (27.0, 9.0, 3.0, 1.0, 0.3, 0.1, 0.03)
-FEWEST_TO_TUNE = 20
-TOLERANCE, MOST_STEPS = 1e-3, 100
+MIN_TO_TUNE = 20
+TOLERANCE, MAX_STEPS = 1e-3, 100
 
 
 @part("ridge")
@@ -38,11 +40,11 @@ class Ridge(Strategy):
         if self.penalty is not None:
             real_number("penalty", self.penalty, 1e-6, 1e6)
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         known.require('The strategy "ridge"', factors=True)
-        donors = known.donors[:MOST_ITEMS]
-        features, vectors = known.features.take(donors), known.base.profiles[donors]
-        attributes = Attributes.commonest(features, MOST_ATTRIBUTES)
+        donors = known.donors[:MAX_ITEMS]
+        features, vectors = known.features.take(donors), known.base.item_vectors[donors]
+        attributes = Attributes.commonest(features, MAX_ATTRIBUTES)
         content = attributes.matrix(features)
         penalty = self.penalty or (
             kept.penalty if isinstance(kept, LinearMap) else _best_penalty(content, vectors)
@@ -58,9 +60,10 @@ class LinearMap(Estimator):
     intercept: Floats
     penalty: float
 
-    def estimate(self, known: Known, features: Features) -> Estimates:
+    def estimate(self, known: Known, items: Content) -> Estimates:
+        features = items.features
         vectors = self.attributes.matrix(features) @ self.slopes + self.intercept
-        return Estimates.of(vectors, known.index.search(features, LIKENESS_DONORS))
+        return Estimates.of(vectors, known.index.search(features, NEIGHBOUR_DONORS))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -69,7 +72,7 @@ class LinearMap(Estimator):
 
 def _best_penalty(content: Sparse, vectors: Floats) -> float:
     """Lower the penalty for as long as the held-out error falls. Positions are in random order."""
-    if len(vectors) < FEWEST_TO_TUNE:
+    if len(vectors) < MIN_TO_TUNE:
         return 1.0
     held_out, slopes = len(vectors) // 5, None
     best, lowest = PENALTIES[0], np.inf
@@ -96,5 +99,5 @@ def _solve(
     target = (content.T @ (vectors - centre)).ravel()
     normal = LinearOperator((target.size, target.size), normal_product, dtype=np.float32)
     first = None if start is None else start.ravel()
-    slopes = cg(normal, target, first, rtol=TOLERANCE, maxiter=MOST_STEPS)[0].reshape(shape)
+    slopes = cg(normal, target, first, rtol=TOLERANCE, maxiter=MAX_STEPS)[0].reshape(shape)
     return slopes, centre - (content @ slopes).mean(axis=0)

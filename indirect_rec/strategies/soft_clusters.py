@@ -7,32 +7,27 @@ to that user's own history. The base model only sets the scale of the scores.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Rows, Sparse
+from indirect_rec.caching import lazy
 from indirect_rec.content.attributes import Attributes, is_whole_term
 from indirect_rec.content.features import Features
 from indirect_rec.errors import ContentError
-from indirect_rec.known import Known
-from indirect_rec.limits import whole_number
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates, UserSide, around_anchor
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Breakdown, Estimator, Strategy
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.parts import part
-from indirect_rec.strategies.contract import (
-    LIKENESS_DONORS,
-    Breakdown,
-    Estimates,
-    Estimator,
-    Strategy,
-    UserSide,
-    around_anchor,
-)
-from indirect_rec.visitors.batch import UserBatch
 
-MOST_ATTRIBUTES, MOST_ITEMS = 1000, 5000
+MAX_ATTRIBUTES, MAX_ITEMS = 1000, 5000
 ROUNDS, HEAD_START, USER_RIDGE = 50, 0.2, 0.01
-SAMPLED_USERS, SAMPLED_ITEMS, LEAST_TRUST = 256, 2048, 0.01
+SAMPLED_USERS, SAMPLED_ITEMS, MIN_TRUST = 256, 2048, 0.01
 ATTRIBUTES_NAMED, CLUSTERS_EXPLAINED = 3, 3
 
 
@@ -48,11 +43,10 @@ class SoftClusters(Strategy):
     def __post_init__(self) -> None:
         whole_number("clusters", self.clusters, most=500)
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         known.require('The strategy "soft_clusters"', interactions=True)
-        assert known.encoder is not None
         attributes = Attributes.commonest(
-            known.features, MOST_ATTRIBUTES, is_whole_term(known.encoder)
+            known.features, MAX_ATTRIBUTES, is_whole_term(known.encoder)
         )
         held = _held(attributes, known.features)
         together = (held.T @ held).toarray()
@@ -62,7 +56,7 @@ class SoftClusters(Strategy):
                 'the known items have none. Use strategy="ridge" or "auto".'
             )
         together /= together.max()
-        centroids = _factorise(held[known.donors[:MOST_ITEMS]] @ together, self.clusters, seed)
+        centroids = _factorise(held[known.donors[:MAX_ITEMS]] @ together, self.clusters, seed)
         loadings, overlaps = together @ centroids.T, centroids @ centroids.T
         members = _non_negative_fits(overlaps, held @ loadings)
         names = _names(known, attributes, held, members)
@@ -78,25 +72,30 @@ class Clusters(Estimator):
     overlaps: Floats  # the centroids' products with each other
     members: Floats  # the known items' memberships
     names: list[str]
-    trust: float  # the spread of a user's scores, as a share of the base model's
+    trust: float  # the standard deviation of a user's scores, as a share of the base model's
 
-    def estimate(self, known: Known, features: Features) -> Estimates:
+    def estimate(self, known: Known, items: Content) -> Estimates:
+        features = items.features
         vectors = around_anchor(known.base, self._memberships(features) - self._centre)
-        return Estimates.of(vectors, known.index.search(features, LIKENESS_DONORS))
+        return Estimates.of(vectors, known.index.search(features, NEIGHBOUR_DONORS))
 
     def user_side(self, known: Known, users: UserBatch) -> UserSide:
-        if known.taste.is_rating:
+        if known.feedback.is_rating:
             likings = np.zeros((len(users), len(self.names)), np.float32)
-            for seat in np.flatnonzero(users.histories.lengths).tolist():
-                likings[seat] = self._from_ratings(*users.histories.row(seat))
+            for user in np.flatnonzero(users.histories.lengths).tolist():
+                likings[user] = self._from_ratings(*users.histories.row(user))
         else:  # Clicks are all alike, so the items not clicked count as zeros.
-            likings = _non_negative_fits(self._gram, users.likes @ self.members)
-        spread = np.sqrt(np.abs(np.vecdot(likings @ self._covariance, likings)))
-        scale = np.divide(self.trust * users.spread, spread, where=spread > 0, out=0 * spread)
+            likings = _non_negative_fits(self._gram, users.preferences @ self.members)
+        std = np.sqrt(np.abs(np.vecdot(likings @ self._covariance, likings)))
+        scale = np.divide(self.trust * users.std, std, where=std > 0, out=0 * std)
         return super().user_side(known, users)._replace(vectors=likings * scale[:, None])
 
-    def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
-        breakdown, memberships = super().explain(known, features, user), self._memberships(features)
+    def explain(self, known: Known, item: Content, user: UserBatch) -> Breakdown:
+        breakdown, memberships = (
+            super().explain(known, item, user),
+            self._memberships(item.features),
+        )
+        del breakdown.parts["content"]  # The clusters spell it out.
         terms = self.user_side(known, user).vectors[0] * (memberships[0] - self._centre)
         order = np.argsort(-np.abs(terms), kind="stable")[: np.count_nonzero(terms)]
         for cluster in order[:CLUSTERS_EXPLAINED]:
@@ -117,23 +116,23 @@ class Clusters(Estimator):
         gram = members.T @ members + USER_RIDGE * np.eye(len(self.names))
         return _non_negative_fits(gram, ratings[None] @ members)[0]
 
-    @cached_property
+    @lazy
     def _centre(self) -> Floats:
         return self.members.mean(axis=0, dtype=float)
 
-    @cached_property
+    @lazy
     def _covariance(self) -> Floats:
         centred = self.members - self._centre
         return centred.T @ centred / len(centred)
 
-    @cached_property
+    @lazy
     def _gram(self) -> Floats:
         second_moments = self._covariance + np.outer(self._centre, self._centre)
         return len(self.members) * second_moments + USER_RIDGE * np.eye(len(self.names))
 
 
 def _held(attributes: Attributes, features: Features) -> Sparse:
-    """Weighted by rarity, where the paper has ones: otherwise common words decide the clusters."""
+    """Weighted by IDF, where the paper has ones: otherwise common words decide the clusters."""
     return attributes.matrix(features).astype(float).maximum(0)
 
 
@@ -161,9 +160,8 @@ def _non_negative_fits(gram: Floats, products: Floats) -> Floats:
     return fits
 
 
-def _names(known: Known, attributes: Attributes, held: Sparse, members: Floats) -> list[str]:
+def _names(known: TrainingView, attributes: Attributes, held: Sparse, members: Floats) -> list[str]:
     """Name each cluster by the attributes that vary most closely with membership of it."""
-    assert known.encoder is not None and known.records is not None
     encoder, records, holders = known.encoder, known.records, held.tocsc()
 
     def name(attribute: int) -> str:
@@ -179,14 +177,11 @@ def _names(known: Known, attributes: Attributes, held: Sparse, members: Floats) 
 
 
 def _agreement(known: Known, clusters: Clusters) -> float:
-    """The correlation with the base model's scores, which is how far to trust our own."""
-    base, rows = known.base, known.base.sampled_users[:SAMPLED_USERS]
-    assert known.histories is not None
-    histories = known.histories.take(rows)
-    vectors = base.user_vectors(rows) if base.factors else None
-    users = UserBatch.of(base, rows, vectors, histories, known.likes(rows), histories)
+    """The slope of the base model's scores on ours, which is how far to trust ours."""
+    base = known.base
+    users = UserBatch.of_trained(known, base.sampled_users[:SAMPLED_USERS])
     positions = known.donors[:SAMPLED_ITEMS]
     members = clusters.members[positions]
     ours = clusters.user_side(known, users).vectors @ (members - members.mean(axis=0)).T
     slope = (ours * users.predictions(base, positions)).sum() / max(np.square(ours).sum(), 1e-30)
-    return float(np.clip(slope, LEAST_TRUST, 1))
+    return float(np.clip(slope, MIN_TRUST, 1))

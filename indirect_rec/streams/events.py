@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Id
-from indirect_rec.catalogue.reading import frame_columns, read_table
-from indirect_rec.catalogue.table import as_objects, column_of
+from indirect_rec.data.events import read_events
+from indirect_rec.data.reading import frame_columns, read_table
+from indirect_rec.data.table import as_objects, column_of
 from indirect_rec.errors import EventError, IdError, examples
-from indirect_rec.feedback.events import read_events
 
 
 class Click(NamedTuple):
@@ -23,7 +23,7 @@ class Click(NamedTuple):
 
 
 def read_stream(table: Any, context: Sequence[str] = ()) -> list[Click]:
-    """Return the clicks in time order. Showings, and weights of zero or less, are not clicks."""
+    """Return the clicks in time order. Impressions, and weights of zero or less, are not clicks."""
     events, cells = read_events(table, "events", "item_id", is_rating=False), {}
     if len(context):
         columns = frame_columns(table) or frame_columns(pd.DataFrame(table)) or {}
@@ -47,7 +47,7 @@ def read_stream(table: Any, context: Sequence[str] = ()) -> list[Click]:
     ]
 
 
-def read_records(records: Any, side: str) -> dict[Id, dict[str, Any]]:
+def records_by_id(records: Any, side: str) -> dict[Id, dict[str, Any]]:
     """Return each user's or item's record by its id."""
     table, source = read_table(records, f"{side}_id")
     if source != "given":

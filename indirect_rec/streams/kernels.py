@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.numerics.kernels import Offsets, helper, kernel, replace_worst
+from indirect_rec.numerics.kernels import Offsets, compiled, helper
 
 Doubles: TypeAlias = Annotated[Floats, types.float64[::1]]
 Grid: TypeAlias = Annotated[Floats, types.float64[:, ::1]]
@@ -48,7 +48,7 @@ def join(users: Packed, user: int, items: Packed, item: int, context: Grid) -> F
     return np.concatenate((of_user, of_items[item_spans[item, 0] : item_spans[item, 1]], context))
 
 
-@kernel
+@compiled
 def fold(weights: Grid, profiles: Packed, count: int) -> tuple[Floats, Floats]:
     """Reduce each profile to a vector and a bias: y = w0 + both biases + the vectors' product."""
     inputs, spans = profiles
@@ -58,7 +58,7 @@ def fold(weights: Grid, profiles: Packed, count: int) -> tuple[Floats, Floats]:
     return vectors, biases
 
 
-@kernel
+@compiled
 def score(
     weights: Grid, users: Packed, user: int, items: Packed, rows: Offsets, context: Grid
 ) -> Floats:
@@ -110,13 +110,13 @@ def descend(
     first = 0 if linear else 1
     steepness = linear + np.square(slope[:, first:]).sum()
     # A step that would carry y past its target is cut short, so a high rate doesn't diverge.
-    pull = 2 * rate * error / max(1.0, 2 * rate * steepness)
+    stride = 2 * rate * error / max(1.0, 2 * rate * steepness)
     if linear:
-        weights[0, 0] += pull - 2 * rate * penalties[0] * weights[0, 0]
+        weights[0, 0] += stride - 2 * rate * penalties[0] * weights[0, 0]
     for at in range(len(x)):
         row = weights[int(x[at, 0])]
         for f in range(first, len(row)):
-            row[f] += pull * slope[at, f] - 2 * rate * penalties[f + 1] * row[f]
+            row[f] += stride * slope[at, f] - 2 * rate * penalties[f + 1] * row[f]
 
 
 @helper
@@ -153,7 +153,7 @@ def remember(weights: Grid, x: Grid) -> Floats:
     return before
 
 
-@kernel
+@compiled
 def step(
     weights: Grid,
     penalties: Doubles,
@@ -175,17 +175,3 @@ def step(
         before = remember(weights, x)
     descend(weights, penalties, x, error, slope, rate, linear)
     return before
-
-
-@kernel
-def best(scores: Doubles, n: int) -> Rows:
-    """Return the places of the n highest scores, best first."""
-    kept, places = np.full((1, n), -np.inf), np.zeros((1, n), np.int64)
-    for place in range(len(scores) if n else 0):
-        if scores[place] > kept[0, 0]:
-            replace_worst(kept, places, 0, n, scores[place], place)
-    ordered = np.empty(n, np.int64)
-    for last in range(n - 1, -1, -1):
-        ordered[last] = places[0, 0]
-        replace_worst(kept, places, 0, last, kept[0, last], places[0, last])
-    return ordered

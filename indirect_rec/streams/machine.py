@@ -14,14 +14,16 @@ from typing import Any, Self
 import numpy as np
 
 from indirect_rec import storage
+from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors
-from indirect_rec.catalogue.ids import one_id
+from indirect_rec.data.ids import one_id
 from indirect_rec.errors import IdError, ModelError, OptionError, StorageError
-from indirect_rec.limits import MOST_VECTOR_WIDTH, whole_number
-from indirect_rec.ranking.results import Recommendations
+from indirect_rec.limits import MAX_VECTOR_WIDTH
+from indirect_rec.lists.results import Recommendations
+from indirect_rec.numerics.ranking import top_n
 from indirect_rec.streams import kernels
-from indirect_rec.streams.events import read_records, read_stream
+from indirect_rec.streams.events import read_stream, records_by_id
 from indirect_rec.streams.features import (
     NO_INPUT,
     NOBODY,
@@ -69,7 +71,7 @@ class IncrementalFM(BaseModel):
         negatives: int = 3,
         seed: int = 0,
     ) -> None:
-        factors = whole_number("factors", factors, 1, MOST_VECTOR_WIDTH)
+        factors = whole_number("factors", factors, 1, MAX_VECTOR_WIDTH)
         self.penalties = _penalties(regularization, learning_rate, factors)
         self.learning_rate = float(learning_rate)
         self.negatives = whole_number("negatives", negatives, 0)
@@ -116,7 +118,9 @@ class IncrementalFM(BaseModel):
         if exclude is not None:
             rows = rows[~np.isin(rows, self._item_rows(exclude))]
         n = min(whole_number("n", n, 0), len(rows))
-        return self._items.ids[rows[kernels.best(self._score(user, rows, context), n)]].tolist()
+        return self._items.ids[
+            rows[top_n(self._score(user, rows, context)[None], min(n, len(rows)))[0][0]]
+        ].tolist()
 
     def rerank(self, user: Id, listed: Recommendations, context: Context) -> Recommendations:
         """Reorder a recommender's list by y in this context. Entries keep their scores and labels.
@@ -128,7 +132,7 @@ class IncrementalFM(BaseModel):
             raise OptionError(f"Can't rerank {listed!r:.60}. Pass what rec.recommend() returned.")
         rows, order = self._item_rows(listed.ids), np.arange(len(listed))
         free = np.flatnonzero((rows != NOBODY) & (np.array(listed.reasons, str) == "rank"))
-        order[free] = free[kernels.best(self._score(user, rows[free], context), len(free))]
+        order[free] = free[top_n(self._score(user, rows[free], context)[None], len(free))[0][0]]
         ids, sources = ([column[at] for at in order] for column in (listed.ids, listed.sources))
         return replace(listed, ids=ids, scores=listed.scores[order], sources=sources)
 
@@ -202,7 +206,7 @@ class IncrementalFM(BaseModel):
         )
 
     def _describe(self, side: str, profiles: Profiles, table: Any) -> None:
-        read = {id_: read_features(side, row) for id_, row in read_records(table, side).items()}
+        read = {id_: read_features(side, row) for id_, row in records_by_id(table, side).items()}
         with _LOCK:
             for id_, features in read.items():
                 self._put(side, profiles, id_, features)

@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
+from indirect_rec.arguments import refuse_shared_names
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
+from indirect_rec.catalogue.dates import publication_times
 from indirect_rec.catalogue.entries import Segment
-from indirect_rec.catalogue.ids import IdMap, id_hashes, type_hint
-from indirect_rec.catalogue.joining import check_join
-from indirect_rec.catalogue.table import Table
-from indirect_rec.content.alignment import content_signal
 from indirect_rec.content.encoder import Encoder
-from indirect_rec.content.weighting import Kernel, sample_size, tune_similarity
+from indirect_rec.content.weighting import SimilarityKernel, sample_size, tune_similarity
+from indirect_rec.data.arrivals import first_event_times
+from indirect_rec.data.events import Events, matrix_events
+from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.ids import IdMap, id_hashes, type_hint
+from indirect_rec.data.joining import check_join
+from indirect_rec.data.log import EventLog
+from indirect_rec.data.model_ids import ModelIds
+from indirect_rec.data.table import Table
 from indirect_rec.errors import ContentError, OptionError, UnknownIdError
-from indirect_rec.feedback.events import Events, matrix_events
-from indirect_rec.feedback.log import EventLog
-from indirect_rec.feedback.taste import Taste
 from indirect_rec.index.choice import build_index
-from indirect_rec.known import Base, Known
+from indirect_rec.model.history_encoder import FoldInEncoder, HistoryEncoder
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Estimator
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.ranking.publication import with_age_term
+from indirect_rec.scoring.item_estimator import known_entries
 from indirect_rec.serving import writes
-from indirect_rec.serving.estimating import known_entries
+from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
-from indirect_rec.visitors.fold_in import FoldInEncoder, HistoryEncoder
-from indirect_rec.wrapping.options import Options
+from indirect_rec.wrapping.alignment import content_signal
 from indirect_rec.wrapping.training import Training
 
 
@@ -40,24 +47,26 @@ def fit(
     *,
     excused: Mask | None = None,
     kept: State | None = None,
+    earlier: Catalogue | None = None,
     side: str = "item",
 ) -> State:
     """`excused` rows need no record. `kept` is an earlier state whose tuned settings to reuse.
 
-    `side` is what a warning calls the table's rows.
+    Items keep the dates that they have in an `earlier` catalogue. `side` is what a warning calls
+    the table's rows.
     """
     ids, trained, in_table = training.ids, training.trained_items, IdMap(table.ids)
     expected = trained if excused is None else trained & ~excused
     check_join(in_table, ids.items, ids.items_are_rows, expected, len(ids.users))
 
     item_rows, trained_users = _in_hash_order(ids.items, trained), training.trained_users
-    base = Base.of(
+    base = ModelView.of(
         training.model, item_rows, trained_users, _in_hash_order(ids.users, trained_users)
     )
     known_ids = IdMap(ids.items.ids[item_rows])
     table_rows = in_table.rows(known_ids.ids)
     described = table.take(table_rows[table_rows >= 0])
-    encoder, kernel = _fit_encoder(described, base.profiles, table_rows >= 0, options, kept)
+    encoder, kernel = _fit_encoder(described, base.item_vectors, table_rows >= 0, options, kept)
     records = _with_blanks(described, known_ids, table_rows >= 0)
     features = encoder.encode(records)
     if not features.has_content.any():
@@ -67,42 +76,74 @@ def fit(
     index, recall = build_index(features, options.index, options.seed)
 
     histories, times = _by_position(training, item_rows)
-    taste = _taste(training, base)
-    if histories is not None and taste.is_rating and len(np.unique(histories.data)) == 1:
+    feedback = _feedback_scale(training, base)
+    if histories is not None and feedback.is_rating and len(np.unique(histories.data)) == 1:
         # These interactions say what was seen, and not how it was rated.
-        histories = histories.with_data(np.full(len(histories.data), taste.plain_like))
-    known = Known(
-        base, known_ids, index, kernel, taste, histories, times, _popularity(base, histories, taste)
+        histories = histories.with_data(np.full(len(histories.data), feedback.plain_like))
+    published = np.full(len(base), -np.inf)
+    if histories is not None and times is not None:
+        published = first_event_times(histories.indices, times, len(base))
+    view = TrainingView(
+        base=base,
+        ids=known_ids,
+        index=index,
+        kernel=kernel,
+        feedback=feedback,
+        histories=histories,
+        popularity=_popularity(base, histories, feedback),
+        times=times,
+        encoder=encoder,
+        records=records,
+        published=publication_times(records, _earlier_dates(earlier, known_ids.ids, published)),
+        signals=options.signals,
     )
-    known = replace(known, encoder=encoder, records=records)
-    checks = {"index_recall": recall, "content_signal": content_signal(known, options.seed, side)}
-    estimator = options.strategy.fit(known, options.seed, kept.estimator if kept else None)
-    updater = options.updater.fit(known, estimator, options.seed)
-    history_encoder: HistoryEncoder | None = FoldInEncoder.of(known) if base.factors else None
-    if options.history_encoder:
-        known.require("history_encoder=", factors=True)
-        history_encoder = options.history_encoder.fit(known, options.seed)
-    timed, known = known, replace(known, times=None, encoder=None, records=None)
-    state = State(
-        options,
-        ids,
-        encoder,
-        known,
-        estimator,
-        updater,
-        history_encoder,
-        _tail_audiences(known, options.warm_tail),
-        checks,
-        Catalogue.of(Segment.of(known_entries(known, records), known_ids)),
-        EventLog(),
-    )
-    if options.freshness:
-        state = with_age_term(state, timed, table)
+    checks = {"index_recall": recall, "content_signal": content_signal(view, options.seed, side)}
+    state = _fitted_state(view, ids, options, checks, kept.estimator if kept else None)
 
-    state = writes.add(state, table.take(np.flatnonzero(known_ids.rows(table.ids) < 0)), now)
+    new = table.take(np.flatnonzero(known_ids.rows(table.ids) < 0))
+    state = writes.add(state, new, now, _earlier_dates(earlier, new.ids, np.full(len(new), now)))
     if state.tail_audiences is not None:
         state = writes.add(state, records.take(np.flatnonzero(state.tail_audiences.lengths)), now)
     return _with_unlearned_interactions(state, training, now)
+
+
+def _fitted_state(
+    view: TrainingView,
+    ids: ModelIds,
+    options: Options,
+    checks: dict[str, float],
+    kept: Estimator | None,
+) -> State:
+    """Fit each method to the known items, which are all that the catalogue holds so far."""
+    seed = options.seed
+    estimator = options.strategy.fit(view, seed, kept)
+    history_encoder: HistoryEncoder | None = FoldInEncoder.of(view) if view.base.factors else None
+    if options.history_encoder:
+        view.require("history_encoder=", factors=True)
+        history_encoder = options.history_encoder.fit(view, seed)
+    terms = tuple(term for each in options.all_terms if (term := each.fit(view, seed)) is not None)
+    refuse_shared_names("terms", terms)
+    return State(
+        options=options,
+        model_ids=ids,
+        encoder=view.encoder,
+        known=view.for_serving(),
+        estimator=estimator,
+        updater=options.updater.fit(view, estimator, seed),
+        history_encoder=history_encoder,
+        tail_audiences=_tail_audiences(view, options.warm_tail),
+        checks=checks,
+        catalogue=Catalogue.of(Segment.of(known_entries(view, terms), view.ids)),
+        log=EventLog(),
+        terms=terms,
+    )
+
+
+def _earlier_dates(earlier: Catalogue | None, ids: NDArray[Any], otherwise: Floats) -> Floats:
+    if earlier is None:
+        return otherwise
+    published = earlier.published(ids, -np.inf)
+    return np.where(np.isfinite(published), published, otherwise)
 
 
 def _in_hash_order(ids: IdMap, chosen: Mask) -> Rows:
@@ -111,16 +152,16 @@ def _in_hash_order(ids: IdMap, chosen: Mask) -> Rows:
 
 
 def _fit_encoder(
-    described: Table, profiles: Floats, is_described: Mask, options: Options, kept: State | None
-) -> tuple[Encoder, Kernel]:
+    described: Table, item_vectors: Floats, is_described: Mask, options: Options, kept: State | None
+) -> tuple[Encoder, SimilarityKernel]:
     encoder = Encoder.fit(described, options.columns)
     if kept and kept.encoder.block_names == encoder.block_names:
         return encoder.weighted(kept.encoder.weights), kept.known.kernel
     if not options.strategy.tunes_similarity:
-        return encoder, Kernel()
+        return encoder, SimilarityKernel()
     rng = np.random.default_rng(options.seed)
     sample = rng.permutation(len(described))[: sample_size(len(encoder.weights))]
-    vectors = profiles[np.flatnonzero(is_described)[sample]]
+    vectors = item_vectors[np.flatnonzero(is_described)[sample]]
     blocks = encoder.blocks(described.take(sample))
     weights, kernel = tune_similarity(blocks, vectors - vectors.mean(axis=0))
     return encoder.weighted(weights), kernel
@@ -144,24 +185,24 @@ def _by_position(training: Training, item_rows: Rows) -> tuple[SparseRows | None
     return SparseRows.of(moved).with_data(matrix.data[moved.data]), training.times[moved.data]
 
 
-def _taste(training: Training, base: Base) -> Taste:
+def _feedback_scale(training: Training, base: ModelView) -> FeedbackScale:
     is_rating = training.model.feedback == "ratings"
     if training.matrix is not None and (not is_rating or np.ptp(training.matrix.data)):
-        return Taste.fit(is_rating, training.matrix.data)
+        return FeedbackScale.fit(is_rating, training.matrix.data)
     if not is_rating:
-        return Taste()
-    # Predictions stand in for the ratings, which spread about twice as wide.
+        return FeedbackScale()
+    # Predictions stand in for the ratings, which vary about twice as wide.
     predicted = base.predict(np.flatnonzero(base.trained_users)[:256], np.arange(len(base))[:256])
-    return Taste(True, float(predicted.mean()), 2 * float(predicted.std()) or 1.0)
+    return FeedbackScale(True, float(predicted.mean()), 2 * float(predicted.std()) or 1.0)
 
 
-def _popularity(base: Base, histories: SparseRows | None, taste: Taste) -> Floats:
+def _popularity(base: ModelView, histories: SparseRows | None, feedback: FeedbackScale) -> Floats:
     if histories is not None:
-        liked = histories.indices[taste.likes(histories.data) > 0]
+        liked = histories.indices[feedback.preferences(histories.data) > 0]
         return np.bincount(liked, minlength=len(base)).astype(np.float32)
     if not base.factors:
-        return base.profiles.mean(axis=1)
-    return base.profiles @ base.user_vectors(np.flatnonzero(base.trained_users)).mean(axis=0)
+        return base.item_vectors.mean(axis=1)
+    return base.item_vectors @ base.user_vectors(np.flatnonzero(base.trained_users)).mean(axis=0)
 
 
 def _tail_audiences(known: Known, fewer_than: int) -> SparseRows | None:
@@ -182,12 +223,14 @@ def _with_unlearned_interactions(state: State, training: Training, now: float) -
     if len(unknown):
         raise UnknownIdError(
             f"Item {unknown.item(0)!r} in the interactions is in neither the model nor the items."
-            f"{type_hint(unknown.item(0), ids.items)} Pass item_ids=, or add its record."
+            f"{type_hint(unknown.item(0), ids.items)}",
+            "Pass item_ids=, or add its record.",
+            code="item_without_row",
         )
     untrained = np.flatnonzero(~training.trained_items)
     if training.matrix is not None and len(untrained):
         columns = training.matrix[:, untrained]
         pieces.append(matrix_events(columns, ids.users.ids, ids.items.ids[untrained]))
     # Without a time they precede every event, or a later `trained_until` would keep them too.
-    events = writes.filled_in(state, Events.stack(pieces), 0.0)
+    events = writes.filled_in(state.known.feedback, Events.stack(pieces), 0.0)
     return writes.observe(state, events, "skip", now)[0] if len(events) else state

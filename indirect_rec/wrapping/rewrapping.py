@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Mask
-from indirect_rec.catalogue.ids import IdMap, id_hashes
-from indirect_rec.catalogue.table import Table
+from indirect_rec.data.events import Events
+from indirect_rec.data.ids import IdMap, id_hashes
+from indirect_rec.data.table import Table
+from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import IdError, OptionError
-from indirect_rec.feedback.events import Events
-from indirect_rec.ranking.publication import with_dates_of
 from indirect_rec.serving import writes
+from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
-from indirect_rec.times import as_seconds
 from indirect_rec.wrapping.fitting import fit
-from indirect_rec.wrapping.options import Options
 from indirect_rec.wrapping.training import Training
 
 
@@ -44,11 +43,15 @@ def refit(
     is_forgotten &= IdMap(table.ids).rows(model_items) < 0
 
     state = fit(
-        training, table, options, now, excused=is_forgotten, kept=old if keep_settings else None
+        training,
+        table,
+        options,
+        now,
+        excused=is_forgotten,
+        kept=old if keep_settings else None,
+        earlier=old.catalogue,
     )
     state = replace(state, catalogue=replace(state.catalogue, forgotten=forgotten))
-    if old.age_term and state.age_term:
-        state = with_dates_of(old, state)
     events = _unlearned_events(old, state, training, trained_until)
     state = writes.observe(state, events, "skip", now)[0]
     return writes.remove(
@@ -71,7 +74,7 @@ def _check_ids_were_given(old: State, training: Training) -> None:
 def _unlearned_events(old: State, new: State, training: Training, until: float | None) -> Events:
     events = Events.stack(old.log.runs)
     is_learned = new.known.ids.rows(events.items) >= 0
-    # Showings serve exploration, which is over for an item once the model has learned it.
+    # Impressions serve exploration, which is over for an item once the model has learned it.
     is_kept = ~(events.shown & is_learned)
     if until is not None:
         is_kept &= events.shown | (events.times > until)

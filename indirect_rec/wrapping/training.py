@@ -13,13 +13,13 @@ import scipy.sparse as sp
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
-from indirect_rec.catalogue.ids import IdMap, id_hashes, type_hint
-from indirect_rec.catalogue.joining import row_ids
+from indirect_rec.data.events import Events, check_shape, is_matrix, read_events, read_matrix
+from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.ids import IdMap, id_hashes, type_hint
+from indirect_rec.data.joining import row_ids
+from indirect_rec.data.log import combine_repeats
+from indirect_rec.data.model_ids import ModelIds
 from indirect_rec.errors import EventError, ModelError, UnknownIdError
-from indirect_rec.feedback.events import Events, check_shape, is_matrix, read_events, read_matrix
-from indirect_rec.feedback.log import combine_repeats
-from indirect_rec.feedback.taste import Taste
-from indirect_rec.serving.state import ModelIds
 
 
 @dataclass(eq=False, repr=False)
@@ -113,8 +113,9 @@ def events_as_matrix(
         user = events.users.item(users.argmin())
         raise UnknownIdError(
             f"User {user!r} in the interactions has no row in the model."
-            f"{type_hint(user, ids.users)} Pass user_ids= in row order, and give events since "
-            "training to observe()."
+            f"{type_hint(user, ids.users)}",
+            "Pass user_ids= in row order, and give events since training to observe().",
+            code="user_without_row",
         )
     is_timed = not np.isnan(events.times).all()
     order = np.flatnonzero(items >= 0)
@@ -125,7 +126,9 @@ def events_as_matrix(
         raise EventError("Some interactions have no rating. Give each a weight, or drop those.")
     shape = len(ids.users), len(ids.items)
     pairs = users[order] * shape[1] + items[order]
-    pairs, weights, firsts = combine_repeats(pairs, np.nan_to_num(weights, nan=1), Taste(is_rating))
+    pairs, weights, firsts = combine_repeats(
+        pairs, np.nan_to_num(weights, nan=1), FeedbackScale(is_rating)
+    )
     indptr = pairs.searchsorted(np.arange(shape[0] + 1) * shape[1])
     matrix = sp.csr_matrix((weights.astype(np.float32), pairs % shape[1], indptr), shape)
     times = (

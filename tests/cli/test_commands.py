@@ -151,14 +151,14 @@ def test_a_saved_spark_model_is_joined_by_its_own_ids(run, tmp_path):
 
 
 def test_a_second_writer_is_refused_while_the_first_is_between_load_and_save(run, monkeypatch):
-    read_records, second = writing.read_records, []
+    read_item_file, second = writing.read_item_file, []
 
     def interrupted(*arguments):
         command = [sys.executable, "-m", "indirect_rec.cli", "add", "rec", "articles.csv"]
         second.append(subprocess.run(command, capture_output=True, text=True))
-        return read_records(*arguments)
+        return read_item_file(*arguments)
 
-    monkeypatch.setattr(writing, "read_records", interrupted)
+    monkeypatch.setattr(writing, "read_item_file", interrupted)
     run("add rec new_articles.csv")
     assert second[0].returncode == 1
     assert second[0].stderr.startswith("error: Another command is changing rec.")

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indirect_rec.catalogue.ids import IdMap
 from indirect_rec.cli.cells import as_numbers
 from indirect_rec.cli.files import FileError
 from indirect_rec.cli.ids import typed_alike, typed_like
@@ -159,8 +158,8 @@ def test_ids_become_integers_only_if_nothing_is_lost():
     assert typed_alike(pd.Series(["7", "-1"]), pd.Series(["0"]))[0].tolist() == [7, -1]
     for other in ["007", "7.0", "9" * 20, "+7"]:
         assert typed_alike(pd.Series(["7"]), pd.Series([other]))[0].tolist() == ["7"]
-    assert typed_like(["7", "007"], IdMap(np.arange(3))) == [7, "007"]
-    assert typed_like(["7", "8"], IdMap(np.array(["7", 8], object))) == ["7", 8]
+    assert typed_like(["7", "007"], np.arange(3)) == [7, "007"]
+    assert typed_like(["7", "8"], np.array(["7", 8], object)) == ["7", 8]
 
 
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,"]))

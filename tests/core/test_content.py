@@ -11,10 +11,10 @@ from planted import shop
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from indirect_rec import Embedding, IndirectRecError, IndirectRecWarning, load, wrap
-from indirect_rec.catalogue.reading import read_records
 from indirect_rec.content import weighting
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.terms import Vocabulary
+from indirect_rec.data.reading import read_records
 from indirect_rec.index.exact import ExactIndex
 
 SHOP = shop()

@@ -97,7 +97,7 @@ def test_editing_an_item_changes_no_other():
 
 def test_row_order_and_thread_count_change_nothing(monkeypatch):
     expected = SHOP.wrap().score_matrix(SHOP.users, ALL)
-    monkeypatch.setattr(parallel, "MOST_THREADS", 1)
+    monkeypatch.setattr(parallel, "MAX_THREADS", 1)
     users, items = SHOP.matrix.nonzero()
     events = pd.DataFrame({"user_id": users, "item_id": items}).sample(frac=1, random_state=0)
     shuffled = SHOP.items.sample(frac=1, random_state=1).iloc[:, ::-1]

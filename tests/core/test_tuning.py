@@ -5,20 +5,29 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
-from indirect_rec import Factors, wrap
+from indirect_rec import Factors, Nearest, wrap
 from indirect_rec.strategies.auto.blend import Blend
+from indirect_rec.strategies.auto.evidence import DONOR_SIGNALS, ITEM_SIGNALS, Inputs
 from indirect_rec.strategies.auto.folds import make_folds
+from indirect_rec.strategies.auto.proxy import proxy_models
 from indirect_rec.strategies.auto.regression import Regression
-from indirect_rec.strategies.auto.rehearsal import Rehearsal
-from indirect_rec.strategies.auto.stand_in import stand_ins
 from indirect_rec.strategies.auto.tuning import Choices
+from indirect_rec.strategies.auto.validation import Validation
 
 SHOP = shop()
 
 
 @pytest.fixture(scope="module")
 def staged():
-    known, rng = SHOP.wrap(strategy="nearest").state.known, np.random.default_rng(0)
+    views, rng = [], np.random.default_rng(0)
+
+    class Spy(Nearest):
+        def fit(self, known, seed, kept=None):
+            views.append(known)
+            return super().fit(known, seed)
+
+    SHOP.wrap(strategy=Spy())
+    (known,) = views
     folds = make_folds(known, rng)
     hidden = np.concatenate([fold.hidden for fold in folds])
     return (
@@ -40,25 +49,27 @@ def test_hidden_predictions_equal_a_fit_that_never_saw_the_items(staged):
     assert_allclose(predicted, similarity[fold.hidden][:, rest] @ weights, atol=1e-4)
 
 
-def test_a_rehearsal_leaks_nothing_and_its_gradient_is_right(staged):
+def test_a_validation_fold_leaks_nothing_and_its_gradient_is_right(staged):
     known, fold, regression, rng = staged
-    model = stand_ins(known, fold, rng)[0]
-    rehearsal = Rehearsal.stage(known, fold, model, regression, np.arange(2))
-    nearest = rehearsal.evidence.nearest
+    model = proxy_models(known, fold, rng)[0]
+    validation = Validation.of(
+        known, fold, model, regression, Inputs(ITEM_SIGNALS, DONOR_SIGNALS, np.arange(2), ())
+    )
+    nearest = validation.evidence.nearest
     assert np.abs(model.items[fold.hidden]).max() < 1e-3
     assert not fold.is_absent[
-        [*rehearsal.likes.indices, *nearest.rows[nearest.similarity > 0]]
+        [*validation.preferences.indices, *nearest.rows[nearest.similarity > 0]]
     ].any()
 
     blend = Blend.default(2, has_regression=True)
-    choices = Choices.sample(rehearsal, rehearsal.scores(blend), rng)
+    choices = Choices.sample(validation, validation.scores(blend), rng)
 
     def loss(values):
         return choices.losses(blend.with_flat(values)).mean()
 
     steps = 0.005 * np.eye(len(blend.flat))
     numeric = [(loss(blend.flat + step) - loss(blend.flat - step)) / 0.01 for step in steps]
-    assert_allclose(choices.gradient_and_curvature(blend)[0], numeric, rtol=0.03, atol=2e-3)
+    assert_allclose(choices.gradient_and_hessian(blend)[0], numeric, rtol=0.03, atol=2e-3)
 
 
 def test_with_timestamps_the_newest_items_are_hidden(staged):

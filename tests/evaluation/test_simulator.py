@@ -4,7 +4,7 @@ import pytest
 
 from indirect_rec import Factors, IndirectRecError, wrap
 from indirect_rec.evaluation.simulator import Explorer, simulate
-from indirect_rec.ranking.exploration import POLICIES
+from indirect_rec.lists.policies.exploration import POLICIES
 
 RATES = pd.DataFrame({"good": [0.5, 0.1], "poor": [0.2, 0.3]}, index=["ann", "bob"])
 

@@ -19,7 +19,7 @@ from live.world import Clock, assert_same_list, every_list, record
 
 from indirect_rec import IndirectRecError
 from indirect_rec.numerics import tiers
-from indirect_rec.ranking.freshness import Freshness
+from indirect_rec.terms.freshness import Freshness
 
 KNOWN = ["i0", "i1", "i7"]
 NEW = ["n0", "n1", "n2", 1003, 1004, ("shop", 5)]

@@ -138,7 +138,7 @@ def test_a_stale_writer_is_refused_and_refresh_merges_both_writes_once(tmp_path)
 
 
 def test_refresh_never_drops_changes_unless_told_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(live, "MOST_UNSAVED", 1)
+    monkeypatch.setattr(live, "MAX_UNSAVED", 1)
     first = shop()
     second = reloaded(first, tmp_path)
     second.add_items({"n0": record(0), "n1": record(1)})

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from indirect_rec import Answers, load
 from indirect_rec.errors import EventError, ModelError, OptionError, UnknownIdError
-from indirect_rec.visitors.interview import LEAST_GROWTH, representatives
+from indirect_rec.users.interview import MIN_GROWTH, representatives
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def test_no_swap_enlarges_the_volume_and_each_addition_enlarges_it_most(seed, ra
     vectors, others = np.random.default_rng(seed).normal(size=(2, 60, rank))
     *square, added = representatives(vectors, others, rank + 1)
     mix = vectors @ np.linalg.inv(vectors[square])
-    assert np.abs(mix).max() <= LEAST_GROWTH + 1e-6
+    assert np.abs(mix).max() <= MIN_GROWTH + 1e-6
     assert added == np.delete(np.arange(60), square)[np.delete((mix**2).sum(1), square).argmax()]
 
 

@@ -16,7 +16,7 @@ from indirect_rec import (
     load,
     wrap,
 )
-from indirect_rec.ranking.exploration import POLICIES
+from indirect_rec.lists.policies.exploration import POLICIES
 
 TOPICS = ["lions zebras", "rockets orbit", "bonds shares"]
 USERS, N_KNOWN = list(range(60)), 30

@@ -7,7 +7,7 @@ import pytest
 from storage.trees import Box, number_of, numbered
 
 from indirect_rec.errors import StorageError
-from indirect_rec.parts import PARTS
+from indirect_rec.parts import PARTS, Registration
 from indirect_rec.storage import read, write
 from indirect_rec.storage.manifest import read_manifest
 
@@ -61,10 +61,10 @@ def test_a_writer_that_cannot_tell_whether_it_is_stale_must_overwrite(tmp_path):
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path):
     write(tmp_path, numbered(1), None)
     file = tmp_path / "manifest.json"
-    file.write_text(json.dumps({"format": "indirect-rec", "format_version": 2}))
+    file.write_text(json.dumps({"format": "indirect-rec", "format_version": 3}))
     before = set(tmp_path.glob("*.data"))
     for call in (lambda: read(tmp_path), lambda: write(tmp_path, numbered(2), None)):
-        with pytest.raises(StorageError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(StorageError, match=r"format version 3.*Upgrade"):
             call()
     assert set(tmp_path.glob("*.data")) == before
 
@@ -97,7 +97,7 @@ def test_a_path_without_a_save_is_named(tmp_path):
 
 def test_a_newer_part_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setitem(PARTS, "test_box", (Box, 2))
+        later_release.setitem(PARTS, "test_box", Registration(Box, 2, {}))
         write(tmp_path, Box(1), None)
     with pytest.raises(StorageError, match="'test_box' has version 2"):
         read(tmp_path)
@@ -106,10 +106,12 @@ def test_a_newer_part_is_named(tmp_path, monkeypatch):
 def test_a_later_class_may_add_fields_with_defaults_and_nothing_else(tmp_path, monkeypatch):
     write(tmp_path, Box(1), None)
     grown = make_dataclass("Grown", ["value", "label", ("weight", float, 0.5)])
-    monkeypatch.setitem(PARTS, "test_box", (grown, 2))
+    monkeypatch.setitem(PARTS, "test_box", Registration(grown, 2, {}))
     assert vars(read(tmp_path)[0]) == {"value": 1, "label": "", "weight": 0.5}
     for names, misfit in [(["value"], "label"), (["value", "label", "weight"], "weight")]:
-        monkeypatch.setitem(PARTS, "test_box", (make_dataclass("Changed", names), 2))
+        monkeypatch.setitem(
+            PARTS, "test_box", Registration(make_dataclass("Changed", names), 2, {})
+        )
         with pytest.raises(StorageError, match=f"'test_box'.*'{misfit}'"):
             read(tmp_path)
 
@@ -127,7 +129,7 @@ def save_plugin_part(module, folder, monkeypatch):
         __module__ = module
 
     with monkeypatch.context() as elsewhere:
-        elsewhere.setitem(PARTS, "test_plugin", (Plugin, 1))
+        elsewhere.setitem(PARTS, "test_plugin", Registration(Plugin, 1, {}))
         write(folder, Plugin(), None)
 
 

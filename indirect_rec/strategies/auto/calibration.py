@@ -1,4 +1,10 @@
-"""Putting new items' scores on the base model's scale: `gain * score + offset`, in spreads."""
+"""Putting new items' scores on the base model's scale: `gain * score + offset`.
+
+Both sides are in standard deviations of the user's scores. The gain and offset decide how many
+slots of a list go to new items. So for each of a grid of gains, and of shares of the slots, we find
+the offset that gives that share, merge each user's best known and best hidden items by score, and
+measure the NDCG of the merged list on held-out events of both kinds.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +13,27 @@ from typing import NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.known import Known
+from indirect_rec.model.known import Known
 from indirect_rec.numerics.parallel import in_chunks
-from indirect_rec.numerics.significance import STANDARD_ERRORS
+from indirect_rec.numerics.ranking import discount, ideal_dcg
+from indirect_rec.numerics.statistics import STANDARD_ERRORS, standardised
 from indirect_rec.strategies.auto.folds import HIDDEN_SHARE
-from indirect_rec.strategies.auto.rehearsal import DISCOUNTS, TOP, Rehearsal, top_columns
-from indirect_rec.strategies.auto.stand_in import StandIn
+from indirect_rec.strategies.auto.proxy import ProxyModel
+from indirect_rec.strategies.auto.validation import TOP, Validation, top_columns
 
-MOST_RIVALS = 10_000
+MAX_KNOWN_ITEMS = 10_000
+# Steps of about 1.4 times; finer ones can't be told apart on the held-out events.
 GAINS = (0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
+# The share that is about as large as the hidden items' share of the catalogue.
 FAIR_COLUMN = int(SHARES.searchsorted(HIDDEN_SHARE)) - 1
-CAUTION = 0.5  # in standard errors
+# Settings within this many standard errors of the best count as equally good.
+CAUTION = 0.5
 # However much one fold gains from new items, the other may not lose more than this.
-MOST_LOSS = 0.1
+MAX_LOSS = 0.1
 
 
-class Contest(NamedTuple):
+class MixedLists(NamedTuple):
     """Each judged user's best known and hidden items, best first, and what each would gain."""
 
     known_scores: Floats
@@ -33,11 +43,17 @@ class Contest(NamedTuple):
     new_widths: Floats  # the share of a slot that each takes
 
     @classmethod
-    def hold(cls, known: Known, rehearsal: Rehearsal, rival: StandIn, scores: Floats) -> Contest:
-        """Hits come from a rival that hasn't seen them; the scores to beat are the base model's."""
-        fold = rehearsal.fold
+    def of(
+        cls, known: Known, validation: Validation, unbiased: ProxyModel, scores: Floats
+    ) -> MixedLists:
+        """Rank a fold's known and hidden items apart.
+
+        A new item will compete with the base model's scores, so those are the known items' scores.
+        But that model has seen the held-out events, so the hits at each rank come from `unbiased`.
+        """
+        fold = validation.fold
         assert fold.past is not None and fold.held_back is not None and known.histories is not None
-        items = np.flatnonzero(~fold.is_absent)[:MOST_RIVALS]
+        items = np.flatnonzero(~fold.is_absent)[:MAX_KNOWN_ITEMS]
         seen, past, held = (
             rows.to_scipy(len(known))[:, items]
             for rows in (
@@ -46,14 +62,14 @@ class Contest(NamedTuple):
                 fold.held_back,
             )
         )
-        held.data = (known.taste.likes(held.data) > 0).astype(np.float32)
-        rival_items = rival.items[items]
+        held.data = (known.feedback.preferences(held.data) > 0).astype(np.float32)
+        unbiased_items = unbiased.items[items]
 
         def known_lists(chunk: slice) -> tuple[Floats, Floats]:
-            base_scores = _in_spreads(known.base.predict(fold.users[chunk], items))
-            rival_scores = rival.users[chunk] @ rival_items.T
-            base_scores[seen[chunk].nonzero()] = rival_scores[past[chunk].nonzero()] = -np.inf
-            hits = np.take_along_axis(held[chunk].toarray(), top_columns(rival_scores, TOP), 1)
+            base_scores = standardised(known.base.predict(fold.users[chunk], items))
+            unbiased_scores = unbiased.users[chunk] @ unbiased_items.T
+            base_scores[seen[chunk].nonzero()] = unbiased_scores[past[chunk].nonzero()] = -np.inf
+            hits = np.take_along_axis(held[chunk].toarray(), top_columns(unbiased_scores, TOP), 1)
             return np.take_along_axis(base_scores, top_columns(base_scores, TOP), 1), hits
 
         pieces = in_chunks(known_lists, len(fold.users), 128, "Calibrating", threads=False)
@@ -61,11 +77,11 @@ class Contest(NamedTuple):
 
         # Only a share of the known items' events was held back, so hidden items' hits are thinned
         # alike. The rest would have been seen already, and would take no slot.
-        hits, best = fold.held_back_rate * rehearsal.wanted, top_columns(scores, TOP)
+        hits, best = fold.held_back_rate * validation.wanted, top_columns(scores, TOP)
         # The ideal list goes by the hits expected: those that occurred would favour hidden items.
-        activity = rehearsal.likes.lengths / max(len(rehearsal.likes.data), 1)
+        activity = validation.preferences.lengths / max(len(validation.preferences.data), 1)
         n_hits = np.rint(1 + activity * (held.sum() + hits.sum())).clip(1, TOP)
-        worth = (fold.user_weights / DISCOUNTS.cumsum()[n_hits.astype(int) - 1])[:, None]
+        worth = (fold.user_weights / ideal_dcg(n_hits.astype(int), TOP))[:, None]
         new_scores, new_hits = (np.take_along_axis(matrix, best, 1) for matrix in (scores, hits))
         widths = np.where(new_hits > 0, new_hits, 1)
         return cls(known_scores, worth * known_hits, new_scores, worth * new_hits, widths)
@@ -89,18 +105,18 @@ class Contest(NamedTuple):
         return ndcg + self._by_user(users, self.new_gains[users, ranks], slots)
 
     def _by_user(self, users: Rows, gains: Floats, slots: Floats) -> Floats:
-        discounted = gains * (TOP - slots).clip(0, 1) / np.log2(slots + 2)
+        discounted = gains * (TOP - slots).clip(0, 1) * discount(slots)
         return np.array([np.bincount(users, row, len(self.new_scores)) for row in discounted])
 
 
-def by_contest(contests: list[Contest], typical_score: float) -> tuple[float, float]:
+def by_mixed_lists(mixed: list[MixedLists], typical_score: float) -> tuple[float, float]:
     """The gain and offset under which mixed lists do best, by their geometric mean over folds."""
-    needed = [np.concatenate([c.offsets_needed(gain) for c in contests]) for gain in GAINS]
+    needed = [np.concatenate([c.offsets_needed(gain) for c in mixed]) for gain in GAINS]
     offsets = np.array([np.quantile(each.clip(-1e3), SHARES) for each in needed], np.float32)
     # For each fold: gains by offsets by users.
-    results = [np.array(list(map(c.ndcg, GAINS, offsets))) + 1e-9 for c in contests]
+    results = [np.array(list(map(c.ndcg, GAINS, offsets))) + 1e-9 for c in mixed]
     means = np.array([result.mean(axis=2) for result in results])
-    is_safe = (means >= (1 - MOST_LOSS) * means[..., :1]).all(axis=0)
+    is_safe = (means >= (1 - MAX_LOSS) * means[..., :1]).all(axis=0)
     merit = np.where(is_safe, np.log(means).sum(axis=0), -np.inf)
 
     best = np.unravel_index(merit.argmax(), merit.shape)
@@ -114,7 +130,7 @@ def by_contest(contests: list[Contest], typical_score: float) -> tuple[float, fl
 
 
 def _share_to_give(shortfall: Floats, noise: Floats) -> int:
-    """Choose a column of the grid by rule, where noise would otherwise decide."""
+    """Choose among `SHARES`. Many do equally well within the noise, so the best one is luck."""
     as_good = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
     not_clearly_worse = (shortfall - STANDARD_ERRORS * noise).min(axis=0) <= 0
     if as_good[-1] < FAIR_COLUMN:  # New items do worse than known ones, so slots must be earned.
@@ -123,20 +139,15 @@ def _share_to_give(shortfall: Floats, noise: Floats) -> int:
     return FAIR_COLUMN + int(not_clearly_worse[FAIR_COLUMN:].argmax())
 
 
-def by_agreement(rehearsals: list[Rehearsal], scores: list[Floats]) -> tuple[float, float]:
+def by_agreement(validations: list[Validation], scores: list[Floats]) -> tuple[float, float]:
     """Without interactions: score an item as the base model is expected to, once it knows it."""
     ours, theirs = [], []
-    for rehearsal, matrix in zip(rehearsals, scores, strict=True):
+    for validation, matrix in zip(validations, scores, strict=True):
         best = top_columns(matrix, TOP)
-        base_scores = rehearsal.users @ rehearsal.profiles[rehearsal.fold.hidden].T
+        base_scores = validation.base_scores
+        assert base_scores is not None
         ours.append(np.take_along_axis(matrix, best, 1).ravel())
         theirs.append(np.take_along_axis(base_scores, best, 1).ravel())
     x, y = np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)
     gain = max(np.mean((x - x.mean()) * y) / max(x.var(), 1e-12), GAINS[0])
     return float(gain), float(y.mean() - gain * x.mean())
-
-
-def _in_spreads(scores: Floats) -> Floats:
-    scores -= scores.mean(axis=1, keepdims=True)
-    scores /= np.sqrt(np.vecdot(scores, scores) / scores.shape[1] + 1e-30)[:, None]
-    return scores

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
-from indirect_rec.content.features import Features
-from indirect_rec.content.weighting import Kernel
+from indirect_rec.arrays import Floats, Positions, Rows
+from indirect_rec.caching import lazy
+from indirect_rec.content.weighting import SimilarityKernel
 from indirect_rec.index.exact import ExactIndex, nearest
-from indirect_rec.known import Known
+from indirect_rec.model.content import Content
+from indirect_rec.model.estimates import Estimates, UserSide, borrow
+from indirect_rec.model.item_signal import ItemSignal
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Breakdown, Estimator
+from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend
-from indirect_rec.strategies.auto.evidence import VOTES, DonorFacts, Evidence
-from indirect_rec.strategies.contract import Breakdown, Estimates, Estimator, UserSide, borrow
-from indirect_rec.visitors.batch import UserBatch
+from indirect_rec.strategies.auto.evidence import VOTES, DonorFacts, Evidence, Inputs
 
 
-@part("auto_settings")
+@part("auto_settings", 2)
 @dataclass(eq=False, repr=False)
 class Settings:
     """What tuning chose, which `rewrap` can keep."""
@@ -31,26 +34,32 @@ class Settings:
     offset: float = 0.0
     validated_gain: float | None = None
     signal_range: Floats | None = None  # what tuning met; the blend is not trusted beyond it
+    own_signals: tuple[ItemSignal, ...] = ()
+
+    @lazy
+    def inputs(self) -> Inputs:
+        blend = self.blend
+        return Inputs(blend.item_signals, blend.donor_signals, self.blocks, self.own_signals)
 
 
 @part("auto_estimator")
 @dataclass(eq=False, repr=False)
 class AutoEstimator(Estimator):
     chosen: Settings
-    kernel: Kernel
+    kernel: SimilarityKernel
     facts: DonorFacts
-    landmarks: Rows  # ascending
+    landmarks: Positions  # ascending
     landmark_index: ExactIndex | None  # None where every known item is a landmark
     coefficients: Floats
 
-    def estimate(self, known: Known, features: Features) -> Estimates:
+    def estimate(self, known: Known, items: Content) -> Estimates:
         blend, gain = self.chosen.blend, self.chosen.gain
-        evidence = self._evidence(known, features)[0]
+        evidence = self._evidence(known, items)[0]
         trusts = gain * blend.trusts(evidence)[:, None]
-        votes = evidence.donors_weighted(trusts * blend.vote_weights(evidence))
+        votes = evidence.donors_weighted(blend.prediction(trusts, (0, *evidence.vote_weights)))
         vectors, borrowed = borrow(known.base, votes, anchored=True)
         if evidence.regressed.size:
-            vectors += blend.votes[0] * trusts * evidence.regressed
+            vectors += blend.prediction(trusts, (evidence.regressed, 0, 0))
         appeals = gain * blend.appeals(evidence) + self.chosen.offset
         history = None
         if blend.history[0]:
@@ -62,29 +71,29 @@ class AutoEstimator(Estimator):
         blend = self.chosen.blend
         strength = self.chosen.gain * blend.history.item(0)
         return UserSide(
-            users.spread[:, None], blend.history_scales(users.likes), strength * users.spread
+            users.std[:, None], blend.history_scales(users.preferences), strength * users.std
         )
 
-    def explain(self, known: Known, features: Features, user: UserBatch) -> Breakdown:
+    def explain(self, known: Known, item: Content, user: UserBatch) -> Breakdown:
         base, blend, gain = known.base, self.chosen.blend, self.chosen.gain
-        evidence, similarity = self._evidence(known, features)
+        evidence, similarity = self._evidence(known, item)
         rows, trust = evidence.nearest.rows[0], gain * blend.trusts(evidence)[0]
-        anchor, spread = float(user.vectors[0] @ base.typical_item), float(user.spread[0])
+        anchor, std = float(user.vectors[0] @ base.typical_item), float(user.std[0])
         deviations = user.predictions(base, rows)[0] - anchor
-        contributions = trust * blend.vote_weights(evidence)[0] * deviations
+        contributions = blend.prediction(trust, (0, *evidence.vote_weights[:, 0] * deviations))
         parts = {"anchor": anchor, "donors": float(contributions.sum())}
         if evidence.regressed.size:
             regressed = np.zeros(len(known))
             regressed[self.landmarks] = similarity[0] * (
                 self.coefficients[:, :-1] @ user.vectors[0]
             )
-            regressed *= trust * blend.votes[0]
+            regressed = blend.prediction(trust, (regressed, 0, 0))
             own = regressed[rows] * (evidence.nearest.similarity[0] > 0)
             contributions += own
             parts["donors"] += float(own.sum())
             parts["distant_donors"] = float(regressed.sum() - own.sum())
-        parts["appeal"] = spread * gain * float(blend.appeals(evidence)[0])
-        parts["calibration"] = spread * self.chosen.offset
+        parts["appeal"] = std * gain * float(blend.appeals(evidence)[0])
+        parts["calibration"] = std * self.chosen.offset
         return Breakdown(parts, evidence.nearest, contributions)
 
     @property
@@ -104,7 +113,8 @@ class AutoEstimator(Estimator):
             "validated_gain": chosen.validated_gain,
         }
 
-    def _evidence(self, known: Known, features: Features) -> tuple[Evidence, Floats]:
+    def _evidence(self, known: Known, items: Content) -> tuple[Evidence, Floats]:
+        features = items.features
         cosines = (self.landmark_index or known.index.exact).cosines(features)
         if self.landmark_index is None and known.index is known.index.exact:
             donors = nearest(cosines, self.chosen.n_donors)
@@ -113,7 +123,7 @@ class AutoEstimator(Estimator):
         similarity = self.kernel(cosines)
         predicted = similarity @ self.coefficients
         evidence = Evidence.gather(
-            features, known.features, self.chosen.blocks, self.facts, donors, predicted
+            items, known.features, self.facts, donors, predicted, self.chosen.inputs
         )
         if self.chosen.signal_range is not None:
             least, most = self.chosen.signal_range

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
+from indirect_rec.errors import OptionError
 from indirect_rec.index.exact import Neighbours
+from indirect_rec.model.content import Content
+from indirect_rec.model.item_signal import ItemSignal
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 
-MOST_DONORS, FEWEST_DONORS = 128, 32
+# Donors past the most add nothing measurable, and tuning halves that number where it can.
+MAX_DONORS, MIN_DONORS = 128, 64
+# The ranks at which similarity is read, to tell a lone match from a crowd of them.
+NEAR_RANK, FAR_RANK = 10, 32
+# Keeps the logarithm of a similarity of zero finite, at about that of a faint match.
+SIMILARITY_FLOOR = 0.02
+# The far vote's weights fall with this power of the rank, so that all the donors have a say.
+FAR_DECAY = 0.3
 # The blocks of content whose own similarity is a signal; more would only fit noise.
-MOST_BLOCKS = 8
+MAX_BLOCKS = 8
 
 ITEM_SIGNALS = (
     "constant",
@@ -28,7 +39,6 @@ ITEM_SIGNALS = (
     "vector_length",
     "content_length",
 )
-# Then come each block's similarity and its square root.
 DONOR_SIGNALS = (
     "constant",
     "similarity",
@@ -49,8 +59,19 @@ class DonorFacts:
 
     popularity: Floats  # logarithmic, with mean zero
     age: Floats  # of its events: 0 is the present and 1 the start of the data
-    lengths: Floats  # of its centred profile, over the usual length
+    lengths: Floats  # of its centred vector, over the usual length
     usual_length: float
+
+
+class Inputs(NamedTuple):
+    """Which signals to gather, in order."""
+
+    item_signals: tuple[str, ...]
+    donor_signals: tuple[str, ...]
+    blocks: (
+        Rows  # of content: each one's share of the cosine is a signal, and so is its square root
+    )
+    own_signals: tuple[ItemSignal, ...]  # the caller's, which are among `item_signals`
 
 
 @dataclass(eq=False, repr=False)
@@ -64,49 +85,77 @@ class Evidence:
     @classmethod
     def gather(
         cls,
-        features: Features,
+        items: Content,
         donors: Features,
-        blocks: Rows,
         facts: DonorFacts,
         nearest: Neighbours,
         predicted: Floats,
+        inputs: Inputs,
     ) -> Evidence:
         """`predicted` is the regression's output: the centred vector, then the popularity."""
         rows, similarity = nearest.rows.astype(np.intp), nearest.similarity
         regressed, popularity = predicted[:, :-1], predicted[:, -1]
-        best, far = similarity[:, 0], similarity[:, FEWEST_DONORS - 1]
+        best, far = similarity[:, 0], similarity[:, FAR_RANK - 1]
         log_rank, rank_decay = _rank_terms(rows.shape[1])
-
-        signals = np.empty((len(DONOR_SIGNALS) + 2 * len(blocks), *rows.shape), np.float32)
-        signals[0], signals[1], signals[2] = 1, np.log(similarity + 0.02), log_rank
-        signals[3], signals[4], signals[5] = best[:, None], far[:, None], popularity[:, None]
-        signals[6], signals[7] = facts.popularity[rows], facts.age[rows]
-        if len(blocks):
-            shares = signals[len(DONOR_SIGNALS) :][: len(blocks)]
-            shares[:] = features.block_products(donors, nearest.rows).transpose(2, 0, 1)[blocks]
-            np.sqrt(np.abs(shares), out=signals[-len(blocks) :])
-
         votes = rank_decay * (similarity * similarity)
         votes /= votes.sum(axis=2, keepdims=True) + 1e-3
-        item_signals = np.empty((len(ITEM_SIGNALS), len(rows)), np.float32)
-        item_signals[0], item_signals[1] = 1, popularity
-        item_signals[2:4] = np.vecdot(signals[6:8], votes[0])
-        item_signals[4], item_signals[5], item_signals[6] = (
-            best,
-            similarity[:, :10].sum(1) / 10,
-            far,
-        )
-        item_signals[7] = np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length
-        item_signals[8] = np.log1p(features.sparse.lengths)
         votes[1] /= facts.lengths[rows]
-        return cls(nearest, regressed, votes, item_signals.T, signals)
+
+        of_donors: dict[str, Any] = {
+            "constant": 1,
+            "similarity": np.log(similarity + SIMILARITY_FLOOR),
+            "rank": log_rank,
+            "best_similarity": best[:, None],
+            "far_similarity": far[:, None],
+            "predicted_popularity": popularity[:, None],
+            "popularity": facts.popularity[rows],
+            "age": facts.age[rows],
+        }
+        n_named, blocks = len(inputs.donor_signals), inputs.blocks
+        donor_signals = np.empty((n_named + 2 * len(blocks), *rows.shape), np.float32)
+        for number, name in enumerate(inputs.donor_signals):
+            donor_signals[number] = of_donors[name]
+        if len(blocks):
+            shares = donor_signals[n_named : n_named + len(blocks)]
+            shares[:] = items.features.block_products(donors, nearest.rows).transpose(2, 0, 1)[
+                blocks
+            ]
+            np.sqrt(np.abs(shares), out=donor_signals[-len(blocks) :])
+
+        of_items = {
+            "constant": 1,
+            "predicted_popularity": popularity,
+            "donor_popularity": np.vecdot(of_donors["popularity"], votes[0]),
+            "donor_age": np.vecdot(of_donors["age"], votes[0]),
+            "best_similarity": best,
+            "near_similarity": similarity[:, :NEAR_RANK].sum(1) / NEAR_RANK,
+            "far_similarity": far,
+            "vector_length": np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length,
+            "content_length": np.log1p(items.features.sparse.lengths),
+        }
+        for signal in inputs.own_signals:
+            of_items[signal.name] = _checked(signal, items, nearest)
+        item_signals = np.empty((len(inputs.item_signals), len(rows)), np.float32)
+        for number, name in enumerate(inputs.item_signals):
+            item_signals[number] = of_items[name]
+        return cls(nearest, regressed, votes, item_signals.T, donor_signals)
 
     def donors_weighted(self, weights: Floats) -> SparseRows:
         return SparseRows.from_padded(self.nearest.rows, weights * (self.nearest.similarity > 0))
 
 
+def _checked(signal: ItemSignal, items: Content, nearest: Neighbours) -> Floats:
+    values = np.asarray(signal.values(items, nearest), np.float32)
+    if values.shape != (len(items),) or not np.isfinite(values).all():
+        raise OptionError(
+            f"For {len(items)} items, the signal {signal.name!r} gave {values!r:.60}. "
+            "Return one finite number for each item."
+        )
+    return values
+
+
 @cache
 def _rank_terms(n_donors: int) -> tuple[Floats, Floats]:
     ranks = np.arange(1, n_donors + 1, dtype=np.float32)
-    voters = ranks <= 2 * FEWEST_DONORS
-    return np.log(ranks), np.stack([voters / ranks, voters / ranks**0.3])[:, None]
+    voters = ranks <= MIN_DONORS
+    return np.log(ranks), np.stack([voters / ranks, voters / ranks**FAR_DECAY])[:, None]

@@ -6,24 +6,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.known import Known
+from indirect_rec.arrays import Floats, Mask, Positions, Rows, UserRows
+from indirect_rec.data.arrivals import cutoff_before_newest, first_event_times
+from indirect_rec.model.training_view import TrainingView
 from indirect_rec.numerics.sparse import SparseRows
 
+# Hiding more would leave a proxy model too unlike the base model to learn from.
 HIDDEN_SHARE, NEWEST_SHARE = 0.2, 0.15
-FEWEST_HIDDEN, MOST_HIDDEN = 20, 1500
-FEWEST_USERS, MOST_USERS = 30, 1500
+# Below the minimum, tuning would fit noise; the maximum bounds its time.
+MIN_HIDDEN, MAX_HIDDEN = 20, 1500
+MIN_USERS, MAX_USERS = 30, 1500
 # Of the judged users' other events, this share is held back to see how well known items do.
 HELD_BACK = 0.15
 # A split by time leaves at least this share of the events to learn from.
-LEAST_PAST = 0.3
+MIN_PAST = 0.3
 
 
 @dataclass(eq=False, repr=False)
 class Fold:
-    hidden: Rows  # positions
+    hidden: Positions
     is_absent: Mask  # the hidden items, and any others that have yet to arrive
-    users: Rows
+    users: UserRows
     user_weights: Floats  # how many users each stands for
     past: SparseRows | None  # all users' interactions, less those with absent items or held back
     past_times: Floats | None
@@ -31,12 +34,12 @@ class Fold:
     held_back_rate: float  # the chance that an event was held back; 1 where time decides
 
 
-def make_folds(known: Known, rng: np.random.Generator) -> list[Fold]:
+def make_folds(known: TrainingView, rng: np.random.Generator) -> list[Fold]:
     """Two folds, or none on too few data. With timestamps, the first hides the newest items.
 
     The other stays random even then: one stretch of time is too little to trust alone.
     """
-    size = min(int(HIDDEN_SHARE * len(known.donors)), MOST_HIDDEN)
+    size = min(int(HIDDEN_SHARE * len(known.donors)), MAX_HIDDEN)
     shuffled = rng.permutation(known.donors)
     first = _newest(known, rng) or _at_random(known, shuffled[:size], rng)
     if not first:
@@ -45,36 +48,35 @@ def make_folds(known: Known, rng: np.random.Generator) -> list[Fold]:
     return [first, second] if second else []
 
 
-def _at_random(known: Known, hidden: Rows, rng: np.random.Generator) -> Fold | None:
+def _at_random(known: TrainingView, hidden: Rows, rng: np.random.Generator) -> Fold | None:
     is_absent = np.zeros(len(known), bool)
     is_absent[hidden] = True
     return _fold(known, hidden, is_absent, None, rng)
 
 
-def _newest(known: Known, rng: np.random.Generator) -> Fold | None:
+def _newest(known: TrainingView, rng: np.random.Generator) -> Fold | None:
     if known.histories is None or known.times is None:
         return None
-    arrivals = np.full(len(known), np.inf)
-    np.minimum.at(arrivals, known.histories.indices, known.times)
-    arrivals[np.isinf(arrivals)] = -np.inf
-    cut = np.quantile(arrivals[known.donors], 1 - NEWEST_SHARE, method="higher")
+    arrivals = first_event_times(known.histories.indices, known.times, len(known))
+    cut = cutoff_before_newest(arrivals[known.donors], NEWEST_SHARE)
     # Where most items are there from the first day, their order of arrival says little.
-    cut = max(cut, np.quantile(known.times, LEAST_PAST))
+    cut = max(cut, np.quantile(known.times, MIN_PAST))
     if (is_absent := arrivals >= cut).mean() > 2 * HIDDEN_SHARE:
         return None
-    hidden = rng.permutation(known.donors[is_absent[known.donors]])[:MOST_HIDDEN]
+    hidden = rng.permutation(known.donors[is_absent[known.donors]])[:MAX_HIDDEN]
     return _fold(known, hidden, is_absent, cut, rng)
 
 
 def _fold(
-    known: Known, hidden: Rows, is_absent: Mask, cut: float | None, rng: np.random.Generator
+    known: TrainingView, hidden: Rows, is_absent: Mask, cut: float | None, rng: np.random.Generator
 ) -> Fold | None:
-    histories, everyone = known.histories, known.base.sampled_users
-    if len(hidden) < FEWEST_HIDDEN or len(everyone) < FEWEST_USERS:
+    histories = known.histories
+    everyone: Rows = known.base.sampled_users
+    if len(hidden) < MIN_HIDDEN or len(everyone) < MIN_USERS:
         return None
     if histories is None:
         # A model with no factors is known only through its probe users.
-        users = everyone[: MOST_USERS if known.base.factors else len(known.base.centre)]
+        users = everyone[: MAX_USERS if known.base.factors else len(known.base.centre)]
         return Fold(hidden, is_absent, users, np.ones(len(users)), None, None, None, 1.0)
 
     owners, is_present = histories.owners, ~is_absent[histories.indices]
@@ -89,8 +91,8 @@ def _fold(
 
     # Tuning learns only from users who met a hidden item; calibration needs the others as well.
     groups = everyone[met_hidden[everyone]], everyone[~met_hidden[everyone]]
-    samples = groups[0][:MOST_USERS], groups[1][: MOST_USERS // 2]
-    if len(groups[0]) < FEWEST_USERS:
+    samples = groups[0][:MAX_USERS], groups[1][: MAX_USERS // 2]
+    if len(groups[0]) < MIN_USERS:
         return None
     users = np.concatenate(samples)
     stand_for = [

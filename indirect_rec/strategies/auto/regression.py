@@ -6,22 +6,24 @@ It weighs donors by `inv(K + ridge) k`, so ten near-copies of an item count abou
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.index.exact import ExactIndex
-from indirect_rec.known import Known
+from indirect_rec.model.known import Known
 from indirect_rec.numerics.parallel import in_chunks
 
-MOST_LANDMARKS = 7500
+MAX_LANDMARKS = 7500
 
 
 @dataclass(eq=False, repr=False)
 class Regression:
-    """The landmarks' similarities, factorised once for the rehearsals and the final fit alike."""
+    """The landmarks' similarities, factorised once for the validation folds and the final fit
+    alike.
+    """
 
     landmarks: Rows
     factor: Floats
@@ -29,9 +31,9 @@ class Regression:
 
     @classmethod
     def of(cls, known: Known, hidden: Rows, is_absent: Mask) -> Regression:
-        """Landmarks that some rehearsal leaves out go last, where leaving them out is cheap."""
+        """Landmarks that some fold leaves out go last, where leaving them out is cheap."""
         others = known.donors[~np.isin(known.donors, hidden)]
-        landmarks = np.concatenate([others[: MOST_LANDMARKS - len(hidden)], hidden])
+        landmarks = np.concatenate([others[: MAX_LANDMARKS - len(hidden)], hidden])
         landmarks = landmarks[np.argsort(is_absent[landmarks], kind="stable")]
         index = ExactIndex.build(known.features.take(landmarks))
         similarity = np.empty((len(landmarks), len(landmarks)), np.float32)
@@ -57,6 +59,6 @@ class Regression:
         wanted = order[self.landmarks[left_out].searchsorted(hidden, sorter=order)]
         return (targets[left_out] - errors)[wanted]
 
-    @cached_property
+    @lazy
     def _trailing_inverse(self) -> Floats:
         return lapack.spotri(self.factor[self.first_absent :, self.first_absent :], lower=True)[0]

@@ -1,4 +1,4 @@
-"""Fitting the default strategy: rehearse, tune, calibrate."""
+"""Fitting the default strategy: validate, tune, calibrate."""
 
 from __future__ import annotations
 
@@ -7,20 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from indirect_rec.arrays import Rows
+from indirect_rec.errors import OptionError
 from indirect_rec.index.exact import ExactIndex
-from indirect_rec.known import Known
+from indirect_rec.model.strategy import Estimator, Strategy
+from indirect_rec.model.training_view import TrainingView
 from indirect_rec.numerics.parallel import with_progress
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend
-from indirect_rec.strategies.auto.calibration import Contest, by_agreement, by_contest
+from indirect_rec.strategies.auto.calibration import MixedLists, by_agreement, by_mixed_lists
 from indirect_rec.strategies.auto.estimator import AutoEstimator, Settings
-from indirect_rec.strategies.auto.evidence import FEWEST_DONORS, MOST_BLOCKS
+from indirect_rec.strategies.auto.evidence import ITEM_SIGNALS, MAX_BLOCKS, MIN_DONORS, Inputs
 from indirect_rec.strategies.auto.folds import Fold, make_folds
+from indirect_rec.strategies.auto.proxy import proxy_models
 from indirect_rec.strategies.auto.regression import Regression
-from indirect_rec.strategies.auto.rehearsal import Rehearsal, donor_facts, regression_targets
-from indirect_rec.strategies.auto.stand_in import stand_ins
 from indirect_rec.strategies.auto.tuning import donors_needed, tune
-from indirect_rec.strategies.contract import Estimator, Strategy
+from indirect_rec.strategies.auto.validation import Validation, donor_facts, regression_targets
+
+# Without calibration, the history term is kept too small to carry new items past known ones.
+UNCALIBRATED_HISTORY = 0.25
 
 
 @part("auto")
@@ -31,7 +35,7 @@ class Auto(Strategy):
     With `tune=False` it uses the fixed settings that tiny catalogues get, and no calibration.
     """
 
-    name = "auto"
+    name, takes_signals = "auto", True
 
     tune: bool = True
 
@@ -39,7 +43,7 @@ class Auto(Strategy):
     def tunes_similarity(self) -> bool:
         return self.tune
 
-    def fit(self, known: Known, seed: int, kept: Estimator | None = None) -> Estimator:
+    def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         rng = np.random.default_rng(seed)
         chosen = kept.chosen if isinstance(kept, AutoEstimator) and _suits(kept, known) else None
         folds = make_folds(known, rng) if self.tune and not chosen else []
@@ -50,7 +54,7 @@ class Auto(Strategy):
         regression = Regression.of(known, hidden, is_absent)
         chosen = chosen or _choose(known, folds, regression, rng)
 
-        centred = known.base.profiles - known.base.centre
+        centred = known.base.item_vectors - known.base.centre
         facts = donor_facts(centred, known.histories, known.times, np.ones(len(known), bool))
         coefficients = regression.solve(
             regression_targets(known, centred, facts, regression.landmarks)
@@ -63,52 +67,57 @@ class Auto(Strategy):
         return AutoEstimator(chosen, known.kernel, facts, landmarks, index, coefficients[order])
 
 
-def _suits(kept: AutoEstimator, known: Known) -> bool:
+def _suits(kept: AutoEstimator, known: TrainingView) -> bool:
     """Whether settings were tuned on the same kinds of input as there are now."""
     had_factors, had_history = kept.coefficients.shape[1] > 1, bool(kept.chosen.blend.history[0])
     same_inputs = (had_factors, had_history) == (
         bool(known.base.factors),
         known.histories is not None,
     )
-    return same_inputs and kept.kernel is known.kernel
+    return same_inputs and kept.chosen.own_signals == known.signals and kept.kernel is known.kernel
 
 
 def _choose(
-    known: Known, folds: list[Fold], regression: Regression, rng: np.random.Generator
+    known: TrainingView, folds: list[Fold], regression: Regression, rng: np.random.Generator
 ) -> Settings:
     blocks = _main_blocks(known)
-    blend = Blend.default(len(blocks), bool(known.base.factors))
+    names = [signal.name for signal in known.signals]
+    if taken := [name for name in names if name in ITEM_SIGNALS]:
+        raise OptionError(f"There already is a signal named {taken[0]!r}. Give yours another name.")
+    blend = Blend.default(len(blocks), bool(known.base.factors), names)
+    inputs = Inputs(blend.item_signals, blend.donor_signals, blocks, known.signals)
     if known.histories is None:
         blend = blend.with_history_strength(0)
     if not folds:
-        # Uncalibrated, the history term is kept too small to carry new items past known ones.
-        blend = blend.with_history_strength(min(blend.history[0], 0.25))
-        return Settings(blend, blocks, 2 * FEWEST_DONORS)
+        blend = blend.with_history_strength(min(blend.history[0], UNCALIBRATED_HISTORY))
+        return Settings(blend, blocks, MIN_DONORS, own_signals=known.signals)
 
-    rehearsals, rivals = [], []
-    for fold in with_progress(folds, len(folds), "Rehearsing"):
-        model, rival = stand_ins(known, fold, rng)
-        rehearsals.append(Rehearsal.stage(known, fold, model, regression, blocks))
-        rivals.append(rival)
-    blend, validated_gain = tune(rehearsals, blend, rng)
-    n_donors = donors_needed(rehearsals, blend)
-    scores = [rehearsal.scores(blend, n_donors) for rehearsal in rehearsals]
+    validations, unbiased_models = [], []
+    for fold in with_progress(folds, len(folds), "Validating"):
+        model, unbiased = proxy_models(known, fold, rng)
+        validations.append(Validation.of(known, fold, model, regression, inputs))
+        unbiased_models.append(unbiased)
+    blend, validated_gain = tune(validations, blend, rng)
+    n_donors = donors_needed(validations, blend)
+    scores = [validation.scores(blend, n_donors) for validation in validations]
     if known.histories is None:
-        gain, offset = by_agreement(rehearsals, scores)
+        gain, offset = by_agreement(validations, scores)
     else:
-        staged = zip(rehearsals, rivals, scores, strict=True)
-        gain, offset = by_contest(
-            [Contest.hold(known, *each) for each in staged], float(scores[0].mean())
+        staged = zip(validations, unbiased_models, scores, strict=True)
+        gain, offset = by_mixed_lists(
+            [MixedLists.of(known, *each) for each in staged], float(scores[0].mean())
         )
-    signals = np.vstack([rehearsal.evidence.item_signals for rehearsal in rehearsals])
+    signals = np.vstack([validation.evidence.item_signals for validation in validations])
     signal_range = np.stack([signals.min(axis=0), signals.max(axis=0)])
-    return Settings(blend, blocks, n_donors, gain, offset, validated_gain, signal_range)
+    return Settings(
+        blend, blocks, n_donors, gain, offset, validated_gain, signal_range, known.signals
+    )
 
 
-def _main_blocks(known: Known) -> Rows:
+def _main_blocks(known: TrainingView) -> Rows:
     """The blocks of content that weigh most; none if there is only one, which says nothing new."""
     if known.features.n_blocks == 1:
         return np.zeros(0, int)
     sample = known.donors[:200]
     shares = known.features.take(sample).block_products(known.features, sample[:, None])
-    return np.sort(np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MOST_BLOCKS])
+    return np.sort(np.argsort(-shares.sum(axis=(0, 1)), kind="stable")[:MAX_BLOCKS])

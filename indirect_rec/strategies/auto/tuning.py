@@ -1,8 +1,8 @@
-"""Fitting the blend to the rehearsals.
+"""Fitting the blend to the validation folds.
 
 Each user is taken to choose among the hidden items at rates `softplus(score) ** POWER`, which
 grow about as the base model's scores do. Gauss-Newton steps maximise the likelihood of the
-choices made, with a pull toward the fixed settings.
+choices made, with an L2 penalty on the distance from the fixed settings.
 """
 
 from __future__ import annotations
@@ -15,16 +15,18 @@ from scipy.linalg import block_diag
 from scipy.special import expit
 
 from indirect_rec.arrays import Floats, Rows, Sparse
-from indirect_rec.numerics.significance import is_clear_gain
+from indirect_rec.model.estimates import damp
+from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.strategies.auto.blend import Blend
-from indirect_rec.strategies.auto.evidence import FEWEST_DONORS, MOST_DONORS
-from indirect_rec.strategies.auto.rehearsal import Rehearsal, top_columns
-from indirect_rec.strategies.contract import damp
+from indirect_rec.strategies.auto.evidence import MAX_DONORS, MIN_DONORS
+from indirect_rec.strategies.auto.validation import Validation, top_columns
 
 POWER = 1.5
-# The pull toward the fixed settings, which is firmer when there are few hidden items to go by.
-PULL, LOOSE_PULL, ENOUGH_HIDDEN = 0.02, 0.001, 500
+# The penalty, which is firmer when there are few hidden items to go by.
+PENALTY, LOOSE_PENALTY, ENOUGH_HIDDEN = 0.02, 0.001, 500
 FIRST_STEPS, FINAL_STEPS = 4, 4
+# Every so-manyth donor is enough to measure a variance. It is prime, so as to meet every rank.
+PENALTY_STRIDE = 7
 LONGEST_STEP, LONGEST_DISCOUNT_STEP = 12, 1
 # Each user is fitted on the items they liked, the likeliest others, and a sample of the rest.
 LIKELIEST, SAMPLED = 30, 30
@@ -33,41 +35,41 @@ AFFORDABLE_LOSS = 0.004
 
 
 def tune(
-    rehearsals: list[Rehearsal], default: Blend, rng: np.random.Generator
+    validations: list[Validation], default: Blend, rng: np.random.Generator
 ) -> tuple[Blend, float]:
     """The blend, and its NDCG over the default's on items that it wasn't fitted to."""
-    default_scores = [rehearsal.scores(default) for rehearsal in rehearsals]
-    choices = [Choices.sample(r, s, rng) for r, s in zip(rehearsals, default_scores, strict=True)]
-    pull = _pull(rehearsals[0], default)
-    trial = _descend(choices[1:], default, default, pull, FIRST_STEPS)
+    default_scores = [validation.scores(default) for validation in validations]
+    choices = [Choices.sample(r, s, rng) for r, s in zip(validations, default_scores, strict=True)]
+    penalty = _penalty(validations[0], default)
+    trial = _descend(choices[1:], default, default, penalty, FIRST_STEPS)
 
-    check = rehearsals[0]
+    check = validations[0]
     fixed, tuned = check.ndcg(default_scores[0]), check.ndcg(check.scores(trial))
     is_likelier = is_clear_gain(choices[0].losses(default) - choices[0].losses(trial))
     if not (is_likelier and tuned.sum() > fixed.sum()):
         return default, 1.0
-    return _descend(choices, trial, default, pull, FINAL_STEPS), float(
+    return _descend(choices, trial, default, penalty, FINAL_STEPS), float(
         tuned.sum() / max(fixed.sum(), 1e-9)
     )
 
 
-def donors_needed(rehearsals: list[Rehearsal], blend: Blend) -> int:
+def donors_needed(validations: list[Validation], blend: Blend) -> int:
     def quality(n_donors: int) -> float:
-        return sum(float(r.ndcg(r.scores(blend, n_donors)).mean()) for r in rehearsals)
+        return sum(float(r.ndcg(r.scores(blend, n_donors)).mean()) for r in validations)
 
     if not blend.history[0]:
-        return 2 * FEWEST_DONORS
-    n_donors, best = MOST_DONORS, quality(MOST_DONORS)
-    while n_donors > 2 * FEWEST_DONORS and quality(n_donors // 2) >= (1 - AFFORDABLE_LOSS) * best:
+        return MIN_DONORS
+    n_donors, best = MAX_DONORS, quality(MAX_DONORS)
+    while n_donors > MIN_DONORS and quality(n_donors // 2) >= (1 - AFFORDABLE_LOSS) * best:
         n_donors //= 2
     return n_donors
 
 
 @dataclass(eq=False, repr=False)
 class Choices:
-    """A sample of one rehearsal's user-item pairs, ordered by user."""
+    """A sample of one fold's user-item pairs, ordered by user."""
 
-    rehearsal: Rehearsal
+    validation: Validation
     users: Rows
     items: Rows
     starts: Rows  # of each user's pairs
@@ -77,8 +79,8 @@ class Choices:
     overlap: Sparse  # pairs by (item, donor): how much the user liked that donor
 
     @classmethod
-    def sample(cls, rehearsal: Rehearsal, scores: Floats, rng: np.random.Generator) -> Choices:
-        wanted, nearest = rehearsal.wanted, rehearsal.evidence.nearest.rows
+    def sample(cls, validation: Validation, scores: Floats, rng: np.random.Generator) -> Choices:
+        wanted, nearest = validation.wanted, validation.evidence.nearest.rows
         rate = min(SAMPLED / scores.shape[1], 1)
         is_certain = wanted > 0
         np.put_along_axis(is_certain, top_columns(scores, LIKELIEST), True, 1)
@@ -87,18 +89,18 @@ class Choices:
 
         pair_at = np.full(scores.shape[::-1], -1, np.int32)
         pair_at[items, users] = np.arange(len(users))
-        fans = rehearsal.likes.transposed(len(rehearsal.profiles)).take(nearest.ravel())
+        fans = validation.preferences.transposed(validation.n_known).take(nearest.ravel())
         columns = np.repeat(np.arange(nearest.size, dtype=np.int32), fans.lengths)
         pairs = pair_at[columns // nearest.shape[1], fans.indices]
         kept = pairs >= 0
         return cls(
-            rehearsal,
+            validation,
             users,
             items,
             np.flatnonzero(np.diff(users, prepend=-1)),
             (wanted[users, items] / wanted.sum(axis=1)[users]).astype(np.float32),
             np.where(is_certain[users, items], 1, 1 / rate).astype(np.float32),
-            np.column_stack([vote[users, items] for vote in rehearsal.votes]),
+            np.column_stack([vote[users, items] for vote in validation.votes]),
             sp.csr_matrix(
                 (fans.data[kept], (pairs[kept], columns[kept])), (len(users), nearest.size)
             ),
@@ -112,23 +114,23 @@ class Choices:
             self.chosen * np.log(rates), self.starts, dtype=float
         )
 
-    def gradient_and_curvature(self, blend: Blend) -> tuple[Floats, Floats]:
-        evidence, likes = self.rehearsal.evidence, self.rehearsal.likes
-        scores, trusts, predictions, totals = self._terms(blend)
+    def gradient_and_hessian(self, blend: Blend) -> tuple[Floats, Floats]:
+        evidence, preferences = self.validation.evidence, self.validation.preferences
+        scores, trusts, totals = self._terms(blend)
         signals = evidence.item_signals[self.items]
         by_total = blend.history[0] / (2 * np.sqrt(1 + np.abs(totals)))
         by_weight = (evidence.donor_signals * blend.history_weights(evidence)).reshape(
             -1, self.overlap.shape[1]
         )
-        scales = blend.history_scales(likes)[self.users]
+        scales = blend.history_scales(preferences)[self.users]
         slopes = np.column_stack(
             [
                 trusts[:, None] * self.votes,
-                predictions[:, None] * signals,
+                blend.prediction(trusts, self.votes.T)[:, None] * signals,
                 signals,
                 (by_total * scales)[:, None] * (self.overlap @ np.ascontiguousarray(by_weight.T)),
                 damp(totals),
-                -by_total * totals * np.log1p(likes.lengths, dtype=np.float32)[self.users],
+                -by_total * totals * np.log1p(preferences.lengths, dtype=np.float32)[self.users],
             ]
         )
         roots = _softplus(scores)
@@ -145,55 +147,56 @@ class Choices:
         slopes *= (np.sqrt(shares) * by_score)[:, None]
         return gradient / len(means), (np.float64(slopes.T @ slopes) - means.T @ means) / len(means)
 
-    def _terms(self, blend: Blend) -> tuple[Floats, Floats, Floats, Floats]:
-        evidence = self.rehearsal.evidence
+    def _terms(self, blend: Blend) -> tuple[Floats, Floats, Floats]:
+        evidence = self.validation.evidence
         trusts = blend.trusts(evidence)[self.items]
-        predictions = trusts * (self.votes @ blend.votes)
         totals = self.overlap @ blend.history_weights(evidence).ravel()
-        totals *= blend.history_scales(self.rehearsal.likes)[self.users]
-        scores = predictions + blend.appeals(evidence)[self.items] + blend.history[0] * damp(totals)
-        return scores, trusts, predictions, totals
+        totals *= blend.history_scales(self.validation.preferences)[self.users]
+        scores = blend.score(trusts, self.votes.T, blend.appeals(evidence)[self.items], totals)
+        return scores, trusts, totals
 
 
 def _softplus(scores: Floats) -> Floats:
     return np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) + np.float32(1e-3)
 
 
-def _pull(rehearsal: Rehearsal, default: Blend) -> Floats:
+def _penalty(validation: Validation, default: Blend) -> Floats:
     """The penalty's matrix: firm on how much each signal makes items differ, loose on the level."""
 
     def on(signals: Floats) -> Floats:
         mean = signals.mean(axis=0, dtype=float)
-        return PULL * np.diag(signals.var(axis=0, dtype=float)) + LOOSE_PULL * np.outer(mean, mean)
+        return PENALTY * np.diag(signals.var(axis=0, dtype=float)) + LOOSE_PENALTY * np.outer(
+            mean, mean
+        )
 
-    evidence = rehearsal.evidence
+    evidence = validation.evidence
     on_items = on(evidence.item_signals)
-    on_donors = on(evidence.donor_signals.reshape(len(default.donor_weight), -1).T[::7])
+    on_donors = on(
+        evidence.donor_signals.reshape(len(default.donor_weight), -1).T[::PENALTY_STRIDE]
+    )
     blocks = (
-        LOOSE_PULL * np.eye(3),
+        LOOSE_PENALTY * np.eye(3),
         on_items,
         on_items,
         on_donors,
-        LOOSE_PULL * np.eye(2),
+        LOOSE_PENALTY * np.eye(2),
     )
     firmness = max(ENOUGH_HIDDEN / len(evidence.item_signals), 1)
     return firmness * block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
 
 
 def _descend(
-    choices: list[Choices], blend: Blend, default: Blend, pull: Floats, steps: int
+    choices: list[Choices], blend: Blend, default: Blend, penalty: Floats, steps: int
 ) -> Blend:
     def loss(blend: Blend) -> float:
         away = blend.flat - default.flat
-        return float(np.mean([c.losses(blend).mean() for c in choices]) + away @ pull @ away)
+        return float(np.mean([c.losses(blend).mean() for c in choices]) + away @ penalty @ away)
 
     current = loss(blend)
     for _ in range(steps):
-        gradients, curvatures = zip(
-            *(c.gradient_and_curvature(blend) for c in choices), strict=True
-        )
-        gradient = np.mean(gradients, axis=0) + 2 * pull @ (blend.flat - default.flat)
-        step = np.linalg.solve(np.mean(curvatures, axis=0) + 2 * pull, gradient)
+        gradients, hessians = zip(*(c.gradient_and_hessian(blend) for c in choices), strict=True)
+        gradient = np.mean(gradients, axis=0) + 2 * penalty @ (blend.flat - default.flat)
+        step = np.linalg.solve(np.mean(hessians, axis=0) + 2 * penalty, gradient)
         # Far from the optimum, curvature in the exponents is understated and a full step overflows.
         step /= max(np.abs(step).max() / LONGEST_STEP, abs(step[-1]) / LONGEST_DISCOUNT_STEP, 1)
         for length in (1, 0.4, 0.1):

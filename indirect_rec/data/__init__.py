@@ -1,0 +1,1 @@
+"""The caller's ids, records, events and times, read into plain arrays."""

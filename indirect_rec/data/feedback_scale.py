@@ -1,0 +1,43 @@
+"""What an event's weight says about liking."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.parts import part
+
+
+@part("taste")
+@dataclass(frozen=True)
+class FeedbackScale:
+    """`typical` is the median implicit weight or the mean rating; `step` the ratings' std."""
+
+    is_rating: bool = False
+    typical: float = 1.0
+    step: float = 1.0
+
+    @classmethod
+    def fit(cls, is_rating: bool, weights: Floats) -> FeedbackScale:
+        if is_rating:
+            return cls(True, float(weights.mean(dtype=float)), float(weights.std(dtype=float)))
+        sizes = np.abs(weights[weights != 0])
+        return cls(typical=float(np.median(sizes)) if len(sizes) else 1.0)
+
+    @property
+    def plain_like(self) -> float:
+        """The weight of an event that states none."""
+        return self.typical + self.step if self.is_rating else self.typical
+
+    def preferences(self, weights: Floats) -> Floats:
+        """About 1 for a like, and negative for a dislike. Very large weights level off."""
+        if self.is_rating:
+            # Having chosen the item says something too, so an average rating is a mild like.
+            return np.clip((weights - self.typical) / self.step + 0.5, -1, 1)
+        return 2 * weights / (np.abs(weights) + self.typical)
+
+    def weights(self, preferences: Floats) -> Floats:
+        """The implicit weights that give these likes."""
+        return self.typical * preferences / np.maximum(2 - np.abs(preferences), 1e-4)

@@ -1,0 +1,151 @@
+"""The user's own ids, and the map from them to rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from indirect_rec.arrays import Id, Rows
+from indirect_rec.caching import lazy
+from indirect_rec.errors import IdError, examples
+from indirect_rec.parts import part
+
+_ID_TYPES = (int, str, float, bytes, UUID, date, tuple)
+
+
+@part("id_map")
+@dataclass(eq=False, repr=False)
+class IdMap:
+    """Distinct ids in row order: an int64 array where all are integers, else an object array."""
+
+    ids: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @lazy
+    def lookup(self) -> dict[Id, int]:
+        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+
+    @lazy
+    def _by_number(self) -> Rows | None:
+        """Rows indexed by id, where ids are small integers; it spares building the dict."""
+        ids = self.ids
+        if ids.dtype == object or not len(ids) or ids.min() < 0 or ids.max() > 8 * len(ids):
+            return None
+        rows = np.full(ids.max() + 2, -1)
+        rows[ids] = np.arange(len(ids))
+        return rows
+
+    def row(self, id_: Id) -> int:
+        """The id's row, or -1."""
+        if (rows := self._by_number) is None:
+            return self.lookup.get(id_, -1)
+        return rows.item(id_) if type(id_) is int and 0 <= id_ < len(rows) else -1
+
+    def rows(self, ids: NDArray[Any]) -> Rows:
+        """Each id's row, or -1."""
+        if (rows := self._by_number) is not None and ids.dtype != object:
+            return rows[np.clip(ids, -1, len(rows) - 1)]
+        if len(ids) > 4 * len(self.ids) + 100:
+            codes, distinct = pd.factorize(ids, use_na_sentinel=False)
+            return np.fromiter(map(self.row, distinct.tolist()), np.int64, len(distinct))[codes]
+        return np.fromiter(map(self.row, ids.tolist()), np.int64, len(ids))
+
+
+def one_id(value: Any, name: str) -> Id:
+    """Return the value as a plain Python id."""
+    if type(value) is int or type(value) is str:
+        return value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, tuple):
+        return tuple(one_id(piece, name) for piece in value)
+    if isinstance(value, bool) or not isinstance(value, _ID_TYPES) or value != value:
+        raise IdError(
+            f"{value!r:.60} in {name} is not an id. Use integers, strings, UUIDs or tuples of "
+            "these, and leave none missing."
+        )
+    if isinstance(value, float) and value.is_integer():
+        if abs(value) > 2**53:
+            raise IdError(f"{value!r} in {name} has lost digits as a float. Read ids as integers.")
+        return int(value)  # A column of integers turns to floats when a join leaves a gap in it.
+    # A subclass, such as an enum or a database driver's UUID, couldn't be saved.
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, UUID) and type(value) is not UUID:
+        return UUID(int=value.int)
+    return int(value) if isinstance(value, int) else value
+
+
+def id_array(values: Any, name: str) -> NDArray[Any]:
+    """Copy a collection of ids into an array, keeping each id's type."""
+    if isinstance(values, str | bytes | pd.DataFrame) or not isinstance(values, Iterable):
+        raise IdError(f"{name} is {values!r:.60}. Pass a list of ids, even for a single one.")
+    if hasattr(values, "__array__"):
+        array = np.asarray(values)
+        if array.ndim != 1:
+            raise IdError(f"{name} has shape {array.shape}. Pass a flat list of ids.")
+        if array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
+            return array.astype(np.int64)
+        values = array.tolist()
+    ids = list(values)
+    kinds = set(map(type, ids))
+    if not kinds <= {int, str}:
+        ids = [one_id(value, name) for value in ids]
+        kinds = set(map(type, ids))
+    if kinds <= {int} and max(map(abs, ids), default=0) < 2**63:
+        return np.array(ids, np.int64)
+    return np.fromiter(ids, object, len(ids))
+
+
+def distinct_ids(values: Any, name: str) -> NDArray[Any]:
+    ids = id_array(values, name)
+    if len(ids) > 1 and len(pd.unique(ids)) < len(ids):
+        repeated = pd.unique(ids[pd.Series(ids).duplicated().to_numpy()]).tolist()
+        raise IdError(f"Duplicate ids in {name}: {examples(repeated)}. Keep one entry for each id.")
+    return ids
+
+
+def ordered_ids(values: Any, name: str) -> NDArray[Any]:
+    """Read ids that must be in the model's row order."""
+    if isinstance(values, Mapping | set | frozenset):
+        raise IdError(
+            f"{name} is a {type(values).__name__}, which doesn't say the row order. Pass a list "
+            "in row order; for a dict of id to row, that is sorted(ids, key=ids.get)."
+        )
+    return distinct_ids(values, name)
+
+
+def id_hashes(ids: NDArray[Any]) -> NDArray[np.uint64]:
+    """A hash of each id that is the same in every process, whatever array holds it."""
+    if ids.dtype != object:
+        return pd.util.hash_array(ids)
+    is_number = np.array([type(id_) is int and abs(id_) < 2**63 for id_ in ids], bool)
+    hashes = np.empty(len(ids), np.uint64)
+    hashes[is_number] = pd.util.hash_array(ids[is_number].astype(np.int64))
+    spelled = np.array([ascii(id_) for id_ in ids[~is_number]], object)
+    hashes[~is_number] = pd.util.hash_array(spelled, categorize=False)
+    return hashes
+
+
+def type_hint(id_: Id, *id_maps: IdMap) -> str:
+    """Point out an id that exists under another type, as 7 does for "7"."""
+    is_digits = isinstance(id_, str) and id_.strip().isdecimal() and len(id_) < 100
+    retyped = int(id_) if is_digits else str(id_)
+    if retyped == id_ or all(id_map.row(retyped) < 0 for id_map in id_maps):
+        return ""
+    return f" There is {retyped!r}: ids keep their type, so pass it as {type(retyped).__name__}."
+
+
+def json_id(id_: Id) -> Any:
+    if isinstance(id_, tuple):
+        return [json_id(piece) for piece in id_]
+    return id_ if isinstance(id_, int | float | str) else str(id_)

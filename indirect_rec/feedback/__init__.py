@@ -1,1 +1,0 @@
-"""Learning from an item's first events."""

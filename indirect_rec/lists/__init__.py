@@ -1,0 +1,1 @@
+"""Filters, top-n, policies and the lists that come of them."""

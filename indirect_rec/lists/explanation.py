@@ -1,0 +1,109 @@
+"""Why a user gets the score they do for an item."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from indirect_rec.arrays import Floats, Id
+from indirect_rec.catalogue.entries import BASE, EVENTS, FALLBACK, FRESHNESS, SOURCES, ItemScoring
+from indirect_rec.data.ids import json_id
+from indirect_rec.model.content import Content
+from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.scoring.item_estimator import from_content
+from indirect_rec.scoring.lookup import Item, ItemLookup
+from indirect_rec.scoring.scorer import Scorer, history_term
+
+DONORS_SHOWN = 5
+
+
+class Donor(NamedTuple):
+    """A known item: its cosine with the item explained, and what it adds to the score."""
+
+    id: Id
+    similarity: float
+    contribution: float
+    in_history: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`parts` add up to `score`. `donors` are the nearest known items, by falling contribution."""
+
+    score: float
+    source: str
+    parts: dict[str, float]
+    confidence: float
+    donors: list[Donor] = field(default_factory=list)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.donors, columns=list(Donor._fields))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        donors = [donor._asdict() | {"id": json_id(donor.id)} for donor in self.donors]
+        return vars(self) | {"donors": donors}
+
+    def __repr__(self) -> str:
+        lines = [f"score {self.score:.4g}, from {self.source} (confidence {self.confidence:.2f})"]
+        lines += [f"  {value:+10.4f}  {name}" for name, value in self.parts.items()]
+        if self.donors:
+            lines.append(f"{len(self.donors)} donors, of which the largest:")
+        for id_, similarity, contribution, in_history in self.donors[:DONORS_SHOWN]:
+            remark = ", in the user's history" * in_history
+            lines.append(f"  {contribution:+10.4f}  {id_!r} (similarity {similarity:.2f}{remark})")
+        return "\n".join(lines)
+
+
+def explain(items: ItemLookup, user: UserBatch, item: Item, now: float) -> Explanation:
+    """The score is the served one, and the parts are worked out afresh, so they check it."""
+    scorer, scoring = items.estimator.scorer, items.scoring(item, now)
+    source = SOURCES[scoring.sources[0]]
+    donors: list[Donor] = []
+    if user.is_fallback[0]:
+        source, parts = "fallback", {"popularity": float(scoring.popularity[0])}
+    elif scoring.sources[0] in (BASE, FRESHNESS):
+        position = items.catalogue.gather(np.array([item.place]), lambda entries: entries.known)
+        parts = {"base": user.predictions(scorer.known.base, position).item()}
+    else:
+        content = items.content(item)
+        prior = from_content(scorer, content)
+        parts, donors = _from_content(scorer, user, content, prior)
+        if scoring.sources[0] == EVENTS:
+            parts["events"] = (scorer.scores(user, scoring) - scorer.scores(user, prior)).item()
+    parts |= {name: lift.item() for name, lift in scorer.term_scores(user, scoring, now).items()}
+    score, confidence = (
+        scorer.scores(user, scoring, now).item(),
+        scoring.estimates.confidence.item(),
+    )
+    return Explanation(score, source, parts, confidence, donors)
+
+
+def _from_content(
+    scorer: Scorer, user: UserBatch, item: Content, prior: ItemScoring
+) -> tuple[dict[str, float], list[Donor]]:
+    known = scorer.known
+    if prior.sources[0] == FALLBACK:
+        return {"anchor": float(user.vectors[0] @ known.base.typical_item)}, []
+    breakdown = scorer.estimator.explain(known, item, user)
+    parts, (rows, similarity) = breakdown.parts, (array[0] for array in breakdown.donors)
+    contributions = np.array(breakdown.contributions, float)
+
+    if len(prior.estimates.history.data):
+        overlap = _dense(user.preferences, len(known)) * _dense(prior.estimates.history, len(known))
+        parts["history"] = history_term(scorer.user_side(user), overlap.sum(keepdims=True)).item()
+        if overlap.sum():
+            contributions += parts["history"] * overlap[rows] / overlap.sum()
+
+    ids, in_history = known.ids.ids[rows], np.isin(rows, user.seen.indices)
+    columns = [column.tolist() for column in (ids, similarity, contributions, in_history)]
+    donors = [Donor(*donor) for donor in zip(*columns, strict=True) if donor[1] > 0]
+    return parts, sorted(donors, key=lambda donor: -abs(donor.contribution))
+
+
+def _dense(row: SparseRows, width: int) -> Floats:
+    return np.bincount(row.indices, row.data, width)

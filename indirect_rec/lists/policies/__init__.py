@@ -1,0 +1,1 @@
+"""Policies, which change a list after filters and top-n."""

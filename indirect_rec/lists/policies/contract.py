@@ -1,0 +1,26 @@
+"""The contract for changing a list after filters and top-n."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from indirect_rec.lists.request import Lists, Request
+
+
+class Policy(ABC):
+    """One step between the ranking and the finished list. Pass it in `policies=[...]`."""
+
+    # Whether `apply` holds a score for every eligible item, so that batches must be smaller.
+    scores_every_item: ClassVar[bool] = False
+
+    def depth(self, n: int) -> int:
+        """How many of the best items it wants to choose from, for a list of `n`."""
+        return n
+
+    @abstractmethod
+    def apply(self, lists: Lists, request: Request) -> Lists:
+        """Return the changed lists, of which the first `request.n` slots will be served.
+
+        Whatever it adds must come from the request, so that the filters hold.
+        """

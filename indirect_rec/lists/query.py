@@ -1,0 +1,122 @@
+"""Items for users: filters, then top-n, then policies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from indirect_rec.arguments import OnUnknown, objects
+from indirect_rec.arrays import Floats, Keys, Mask, Rows
+from indirect_rec.catalogue.entries import FALLBACK, SOURCES
+from indirect_rec.lists.eligibility import (
+    check_seen_is_known,
+    excluded_keys,
+    with_keys,
+)
+from indirect_rec.lists.filters import Filter
+from indirect_rec.lists.policies.contract import Policy
+from indirect_rec.lists.policies.exploration import as_exploration
+from indirect_rec.lists.policies.quota import Quota
+from indirect_rec.lists.request import REASONS, Lists, Request
+from indirect_rec.lists.results import ManyRecommendations, Recommendations
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.scoring.scorer import MAX_SCORES, Scorer
+from indirect_rec.users.batching import batch_of
+from indirect_rec.users.directory import UserDirectory, Users, user_id_array
+
+CHUNK = 512
+
+# The lengths of some lists, then their ids, scores, sources and reasons, end to end.
+_Flat = tuple[Rows, NDArray[Any], Floats, Rows, Rows]
+
+
+def read_policies(policies: Any, new_share: float | None, explore: Any) -> tuple[Policy, ...]:
+    """The caller's own policies come first, so that the quota and exploration still hold."""
+    chosen = () if policies is None else objects("policies", policies, Policy, "Policy")
+    if new_share is not None:
+        chosen += (Quota(new_share),)
+    return chosen if explore is None else (*chosen, as_exploration(explore))
+
+
+@dataclass(eq=False, repr=False)
+class ListQuery:
+    """What a call asks for, checked and ready to run for any users."""
+
+    scorer: Scorer
+    directory: UserDirectory
+    now: float
+    seed: int
+    n: int
+    where: Filter | None
+    exclude_seen: bool
+    policies: tuple[Policy, ...]
+
+    def for_one(self, user: Users, exclude: Any) -> Recommendations:
+        if self.exclude_seen:
+            check_seen_is_known(self.directory, user)
+        lists, is_fallback = self._rank(user, excluded_keys(self.directory.items, exclude), None)
+        # For one short list, a Python loop beats the fixed cost of array calls.
+        labels = self.directory.items.catalogue.each_label(lists.places.ravel().tolist())
+        return Recommendations(
+            [id_ for id_, _ in labels],
+            lists.scores.ravel()[: len(labels)],
+            ["fallback"] * len(labels) if any(is_fallback) else [SOURCES[s] for _, s in labels],
+            [REASONS[reason] for reason in lists.reasons.ravel().tolist()[: len(labels)]],
+        )
+
+    def for_many(
+        self, ids: Any, history: Any, exclude: Any, on_unknown: OnUnknown
+    ) -> ManyRecommendations:
+        ids, items = user_id_array(ids), self.directory.items
+        users, members = self.directory.named(ids, history, on_unknown)
+        if self.exclude_seen:
+            check_seen_is_known(self.directory, users)
+        each = self.directory.per_user(exclude, ids, "exclude")
+        excluded = excluded_keys(items, exclude if each is None else None)
+        exclusions = each and [excluded_keys(items, each[member]) for member in members]
+
+        def rank(chunk: slice) -> _Flat:
+            own = exclusions and exclusions[chunk]
+            lists, is_fallback = self._rank(users.take(chunk), excluded, own)
+            is_filled = lists.places >= 0
+            lengths = is_filled.sum(axis=1)
+            ids, sources = items.catalogue.labels(lists.places[is_filled])
+            sources[np.repeat(is_fallback, lengths)] = FALLBACK
+            return lengths, ids, lists.scores[is_filled], sources, lists.reasons[is_filled]
+
+        n_items, has_factors = len(items.catalogue), bool(self.scorer.known.base.factors)
+        size = self.scorer.users_at_once(n_items)
+        holds_all_scores = self.scorer.terms or any(p.scores_every_item for p in self.policies)
+        if has_factors and not holds_all_scores:
+            size = min(CHUNK, max(MAX_SCORES // (min(self._depth(), n_items) + 1), 1))
+        # A user's own predict function may not be safe to call from two threads.
+        pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=has_factors)
+        lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
+        return ManyRecommendations(users.ids, offsets(lengths), *columns)
+
+    def _rank(
+        self, users: Users, excluded: Keys, exclusions: list[Keys] | None
+    ) -> tuple[Lists, Mask]:
+        """The users' lists, and which users got the fallback."""
+        batch = batch_of(self.directory, users)
+        blocked = batch.seen if self.exclude_seen else SparseRows.empty(len(batch))
+        if exclusions:
+            blocked = with_keys(blocked, exclusions)
+        directory = self.directory
+        request = Request(
+            self.n, self.now, self.seed, directory.items.catalogue, self.scorer, directory,
+            batch, users.ids, self.where, excluded, blocked,
+        )  # fmt: skip
+        if not self.policies:
+            return request.top(self.n), batch.is_fallback
+        lists = request.top(self._depth())
+        for policy in self.policies:
+            lists = policy.apply(lists, request)
+        return lists.where(lists.places >= 0).first(self.n), batch.is_fallback
+
+    def _depth(self) -> int:
+        return max([self.n, *(policy.depth(self.n) for policy in self.policies)])

@@ -1,0 +1,154 @@
+"""One batch of users with its filters, and the best eligible items for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from indirect_rec.arrays import Floats, Keys, Mask, Places, Rows
+from indirect_rec.catalogue.catalogue import Catalogue
+from indirect_rec.catalogue.mips import Eligibility
+from indirect_rec.data.table import as_objects
+from indirect_rec.lists.eligibility import open_places
+from indirect_rec.lists.filters import Filter
+from indirect_rec.model.estimates import UserSide
+from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.numerics.kernels import sort_heaps
+from indirect_rec.numerics.ranking import top_n
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.scoring.scorer import Scorer
+from indirect_rec.users.directory import UserDirectory
+
+REASONS = ("rank", "quota", "explore")
+RANK, QUOTA, EXPLORE = range(len(REASONS))
+
+
+class Lists(NamedTuple):
+    """Users by slots. A short list ends in places of -1, with scores of minus infinity."""
+
+    places: Rows  # in the catalogue
+    scores: Floats
+    reasons: Rows
+
+    def first(self, n: int) -> Lists:
+        return Lists(self.places[:, :n], self.scores[:, :n], self.reasons[:, :n])
+
+    def take(self, slots: Rows) -> Lists:
+        """Each user's entries in the order of that user's row of `slots`."""
+        return Lists(*(np.take_along_axis(column, slots, 1) for column in self))
+
+    def where(self, is_kept: Mask) -> Lists:
+        """The entries that are kept, moved up."""
+        is_kept = is_kept & (self.places >= 0)
+        places, scores = np.where(is_kept, self.places, -1), np.where(is_kept, self.scores, -np.inf)
+        return Lists(places, scores, self.reasons).take(np.argsort(~is_kept, axis=1, kind="stable"))
+
+    def beside(self, other: Lists) -> Lists:
+        return Lists(*map(np.hstack, zip(self, other, strict=True)))
+
+
+@dataclass(eq=False, repr=False)
+class Request:
+    n: int
+    now: float
+    seed: int
+    catalogue: Catalogue
+    scorer: Scorer
+    directory: UserDirectory
+    users: UserBatch
+    user_ids: NDArray[Any]
+    where: Filter | None
+    excluded: Keys  # ascending, for everyone
+    blocked: SparseRows  # keys, ascending, for each user
+
+    def top(self, n: int, only_new: bool = False) -> Lists:
+        """Each user's `n` best eligible items."""
+        n = min(n, len(self.catalogue))
+        if not (n and self.scorer.known.base.factors):
+            return best_of(*self.eligible_scores(only_new), n)
+        if not self.scorer.terms:
+            return self._pruned_top(n, only_new)
+        # The search knows no terms: items that have one are scored apart, and the lists merged.
+        places = open_places(self.catalogue, self.now, self.where, self.excluded, only_new)
+        values = self.catalogue.gather(places, lambda entries: entries.scoring.term_values)
+        lifted = places[self.scorer.has_active_term(values, self.now)]
+        excluded = np.union1d(self.excluded, self.catalogue.keys(lifted)).astype(np.int32)
+        rest = replace(self, excluded=excluded)
+        both = best_of(lifted, self._scores(lifted), n).beside(rest._pruned_top(n, only_new))
+        return both.take(np.argsort(-both.scores, axis=1, kind="stable")[:, :n])
+
+    def column(self, name: str, places: Places) -> NDArray[Any]:
+        """A stored field of the items at these places, in the same shape; None where missing."""
+        cells = self.catalogue.gather(places.ravel().clip(0), lambda e: e.records.only(name))
+        return np.where(
+            places >= 0, as_objects(cells.column(name)).reshape(places.shape), np.array(None)
+        )
+
+    def _pruned_top(self, n: int, only_new: bool) -> Lists:
+        shape = len(self.user_ids), n
+        best, places = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        best.fill(-np.inf)
+        places.fill(-1)
+        side, is_fallback = self.scorer.user_side(self.users), self.users.is_fallback
+        if not np.count_nonzero(is_fallback):
+            self._search(side, False, only_new, best, places)
+        else:
+            # Each user takes part in one of two searches, and sits out the other with a full heap.
+            everyone_alike = side._replace(vectors=np.ones((len(best), 1), np.float32))
+            best[is_fallback] = np.inf
+            self._search(side, False, only_new, best, places)
+            popular = np.where(is_fallback[:, None], -np.inf, np.full_like(best, np.inf))
+            self._search(everyone_alike, True, only_new, popular, places)
+            best[is_fallback] = popular[is_fallback]
+        sort_heaps(best, places)
+        return Lists(places, best, np.zeros(best.shape, np.uint8))
+
+    def eligible_scores(self, only_new: bool = False) -> tuple[Places, Floats]:
+        """The places open to anyone, and each user's score for each: minus infinity if blocked."""
+        places = open_places(self.catalogue, self.now, self.where, self.excluded, only_new)
+        return places, self._scores(places)
+
+    def _scores(self, places: Places) -> Floats:
+        catalogue = self.catalogue
+        scoring = catalogue.gather(places, lambda entries: entries.scoring)
+        matrix = self.scorer.scores(self.users, scoring, self.now)
+        column_of = np.full(len(catalogue), -1)
+        column_of[catalogue.keys(places)] = np.arange(len(places))
+        columns = column_of[self.blocked.indices]
+        matrix[self.blocked.owners[columns >= 0], columns[columns >= 0]] = -np.inf
+        return matrix
+
+    def is_new(self, places: Places) -> Mask:
+        """Which of a list's places hold an item that the base model doesn't know."""
+        known = self.catalogue.gather(places.ravel().clip(0), lambda entries: entries.known)
+        return (known.reshape(places.shape) < 0) & (places >= 0)
+
+    def _search(
+        self, side: UserSide, by_popularity: bool, only_new: bool, best: Floats, places: Places
+    ) -> None:
+        catalogue = self.catalogue
+        for number in range(1 if only_new else 0, len(catalogue.segments)):
+            segment = catalogue.segments[number]
+            chosen = segment if self.where is None else self.where.select(segment)
+            eligible = Eligibility(
+                catalogue.status[number],
+                segment.entries.expires,
+                self.now,
+                segment.entries.known,
+                only_new,
+                catalogue.starts[number],
+                self.excluded,
+                self.blocked,
+            )
+            mips = chosen.by_popularity if by_popularity else chosen.mips
+            mips.search(side, self.users.preferences, eligible, best, places)
+
+
+def best_of(places: Places, matrix: Floats, n: int) -> Lists:
+    """The `n` best columns of each row, as lists of `places`."""
+    columns, scores = top_n(matrix, n)
+    chosen = np.append(places, -1).astype(np.int32)[columns]
+    return Lists(chosen, scores, np.zeros(scores.shape, np.uint8))

@@ -1,1 +1,0 @@
-"""Filters, top-n, quotas and exploration."""

@@ -1,0 +1,1 @@
+"""Finding items, estimating them, and scoring them for users."""

@@ -1,0 +1,31 @@
+"""The ids and columns that a recommender's inputs must match."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from indirect_rec.serving.state import State
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Schema:
+    """`user_ids` and `item_ids` are in the base model's row order, and are read-only arrays.
+
+    `columns` maps each column of the known items to its kind.
+    """
+
+    user_ids: NDArray[Any]
+    item_ids: NDArray[Any]
+    id_column: str
+    columns: dict[str, str]
+    has_integer_item_ids: bool  # new items' included
+
+    @classmethod
+    def of(cls, state: State) -> Schema:
+        users, items = state.model_ids.users.ids.view(), state.model_ids.items.ids.view()
+        users.flags.writeable = items.flags.writeable = False
+        are_integers = all(s.ids.ids.dtype != object for s in state.catalogue.segments)
+        return cls(users, items, state.options.id_column, dict(state.encoder.kinds), are_integers)

@@ -1,0 +1,130 @@
+"""A validation fold: some known items are hidden, and scored as if they were new."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.content.features import Features
+from indirect_rec.index.exact import Neighbours
+from indirect_rec.model.known import Known
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.ranking import ndcg_of_hits, top_n
+from indirect_rec.numerics.sparse import Postings, SparseRows
+from indirect_rec.strategies.auto.blend import Blend
+from indirect_rec.strategies.auto.evidence import MAX_DONORS, DonorFacts, Evidence, Inputs
+from indirect_rec.strategies.auto.folds import Fold
+from indirect_rec.strategies.auto.proxy import ProxyModel
+from indirect_rec.strategies.auto.regression import Regression
+
+TOP = 20
+# Without interactions, a user is taken to want the model's best items, up to this share.
+WANTED_SHARE = 0.01
+# Votes are divided by a donor's length, so one at the very centre must not count as zero.
+MIN_LENGTH = 0.02
+
+
+@dataclass(eq=False, repr=False)
+class Validation:
+    fold: Fold
+    evidence: Evidence
+    votes: list[Floats]  # for each of `VOTES`, users by hidden items
+    n_known: int
+    preferences: SparseRows  # the users' histories without the hidden items
+    wanted: Floats  # users by hidden items: 1 where the user liked the item
+    base_scores: Floats | None  # without interactions: the base model's, standardised
+
+    @classmethod
+    def of(
+        cls,
+        known: TrainingView,
+        fold: Fold,
+        model: ProxyModel,
+        regression: Regression,
+        inputs: Inputs,
+    ) -> Validation:
+        present = ~fold.is_absent
+        item_vectors = model.items - model.items.mean(
+            axis=0, where=present[:, None], dtype=float
+        ).astype(np.float32)
+        facts = donor_facts(item_vectors, fold.past, fold.past_times, present)
+        targets = regression_targets(known, item_vectors, facts, regression.landmarks)
+        predicted = regression.predict_hidden(targets, fold.is_absent, fold.hidden)
+        items = known.content.take(fold.hidden)
+        nearest = _nearest_present(known, items.features, fold)
+        evidence = Evidence.gather(items, known.features, facts, nearest, predicted, inputs)
+
+        sample = item_vectors[np.flatnonzero(present)[:2000]]
+        stds = (model.users @ sample.T).std(axis=1, keepdims=True)
+        users = model.users / np.maximum(stds, 1e-6 * stds.max() + 1e-30)
+        vectors = [evidence.donors_weighted(w) @ item_vectors for w in evidence.vote_weights]
+        regressed = evidence.regressed if evidence.regressed.size else 0 * vectors[0]
+        votes = [users @ vector.T for vector in (regressed, *vectors)]
+        if fold.past is None:
+            scores = users @ item_vectors[fold.hidden].T
+            floor = np.quantile(scores, 1 - max(WANTED_SHARE, 3 / len(fold.hidden)), 1)[:, None]
+            nothing = SparseRows.empty(len(users))
+            return cls(fold, evidence, votes, len(known), nothing, 1.0 * (scores > floor), scores)
+        past = fold.past.take(fold.users)
+        liked = known.preferences(fold.users).to_scipy(len(known))[:, fold.hidden].toarray() > 0
+        preferences = past.with_data(known.feedback.preferences(past.data))
+        return cls(fold, evidence, votes, len(known), preferences, liked.astype(np.float32), None)
+
+    def scores(self, blend: Blend, n_donors: int = MAX_DONORS) -> Floats:
+        evidence, history = self.evidence, np.zeros((), np.float32)
+        if len(self.preferences.data):
+            weights = blend.history_weights(evidence) * (np.arange(MAX_DONORS) < n_donors)
+            totals = Postings.of(evidence.donors_weighted(weights)).products(self.preferences)
+            history = blend.history_scales(self.preferences)[:, None] * totals
+        return blend.score(blend.trusts(evidence), self.votes, blend.appeals(evidence), history)
+
+    def ndcg(self, scores: Floats) -> Floats:
+        """The NDCG among the hidden items, for each user who wanted any."""
+        hits = np.take_along_axis(self.wanted, top_columns(scores, TOP), 1)
+        counts = self.wanted.sum(axis=1).astype(int)
+        return ndcg_of_hits(hits[counts > 0], counts[counts > 0])
+
+
+def top_columns(scores: Floats, n: int) -> Rows:
+    """Each row's best columns, even where too few have a finite score."""
+    return top_n(np.maximum(scores, -1e30), min(n, scores.shape[1]))[0]
+
+
+def donor_facts(
+    centred: Floats, histories: SparseRows | None, times: Floats | None, present: Rows
+) -> DonorFacts:
+    lengths = np.sqrt(np.vecdot(centred, centred))
+    usual = float(np.sqrt(np.mean(lengths[present] ** 2))) or 1.0
+    lengths = np.maximum(lengths / usual, MIN_LENGTH)
+    # Without interactions, the length of an item's vector is the best sign of its popularity.
+    popularity, age = np.log(lengths), np.zeros(len(centred))
+    if histories is not None:
+        counts = np.bincount(histories.indices, minlength=len(centred)).clip(1)
+        popularity = np.log(counts)
+        if times is not None and len(times) and np.ptp(times):
+            ages = (times.max() - times) / np.ptp(times)
+            age = np.bincount(histories.indices, ages, len(centred)) / counts
+    popularity -= popularity[present].mean()
+    return DonorFacts(popularity.astype(np.float32), age.astype(np.float32), lengths, usual)
+
+
+def regression_targets(known: Known, centred: Floats, facts: DonorFacts, landmarks: Rows) -> Floats:
+    """A model with no factors has no vectors to predict, only popularity."""
+    vectors = centred[landmarks, : None if known.base.factors else 0]
+    return np.column_stack([vectors, facts.popularity[landmarks]])
+
+
+def _nearest_present(known: Known, features: Features, fold: Fold) -> Neighbours:
+    reach = int(MAX_DONORS * (1.05 + 2 * fold.is_absent.mean()))
+
+    def search(chunk: slice) -> Neighbours:
+        rows, similarity = known.index.search(features.take(chunk), reach)
+        similarity[fold.is_absent[rows]] = 0
+        kept = np.argsort(similarity == 0, axis=1, kind="stable")[:, :MAX_DONORS]
+        return Neighbours(*(np.take_along_axis(found, kept, 1) for found in (rows, similarity)))
+
+    pieces = in_chunks(search, len(features), 128, "Validating")
+    return Neighbours(*map(np.vstack, zip(*pieces, strict=True)))

@@ -1,0 +1,1 @@
+"""Methods that move an item's estimate towards its first events."""

@@ -1,0 +1,1 @@
+"""From user ids, histories, profiles and answers to vectors."""

@@ -1,1 +1,0 @@
-"""Users the base model has not met."""
