@@ -82,6 +82,12 @@ class ModelView:
         assert self.factors is not None
         return self.factors.users.T @ self.factors.users
 
+    @lazy
+    def user_ranks(self) -> Rows:
+        """Each user row's place in `sampled_users`. Sample by this, since rows are arbitrary."""
+        ranks = np.arange(len(self.sampled_users))
+        return np.bincount(self.sampled_users, ranks, len(self.trained_users)).astype(np.int32)
+
     def user_vectors(self, rows: UserRows) -> Floats:
         """A factor model's users."""
         model = self.factors

@@ -116,10 +116,9 @@ def _embed(xp: Any, weights: Weights, mean_users: Any) -> tuple[Any, Any]:
 
 
 def _learn(known: Known, episodes: int, rng: np.random.Generator) -> Weights:
-    base, preferences = known.base, known.preferences(np.arange(len(known.base.trained_users)))
-    fans = preferences.where(
-        (preferences.data > 0) & base.trained_users[preferences.owners]
-    ).transposed(len(known))
+    base, preferences = known.base, known.preferences(known.base.sampled_users)
+    fans = preferences.where(preferences.data > 0).transposed(len(known))
+    fans = replace(fans, indices=base.sampled_users[fans.indices])
     teachable, items = np.flatnonzero(fans.lengths > 1), unit(_latent_items(base))
     if len(teachable) < 2:
         raise EventError(

@@ -94,8 +94,8 @@ def _rising(ratio: Floats) -> Floats:
 def _also_chosen(known: Known, item: Features, users: Rows, preferences: Floats) -> SparseRows:
     """Donors weighted by how many of these users chose them, and by similarity to the item."""
     if len(users) > MAX_USERS:
-        spaced = np.linspace(0, len(users) - 1, MAX_USERS).astype(int)
-        users, preferences = users[spaced], preferences[spaced]
+        sample = np.argpartition(known.base.user_ranks[users], MAX_USERS)[:MAX_USERS]
+        users, preferences = users[sample], preferences[sample]
     if known.histories is None:
         donors, support = _predicted_choices(known, item, users, preferences)
     else:

@@ -81,7 +81,7 @@ def _fold(
 
     owners, is_present = histories.owners, ~is_absent[histories.indices]
     if cut is None or known.times is None:
-        is_held, rate = rng.random(len(owners), np.float32) < HELD_BACK, HELD_BACK
+        is_held, rate = known.draws(rng) < HELD_BACK, HELD_BACK
     else:
         is_held, rate = known.times >= cut, 1.0
     has_past, met_hidden = np.zeros((2, len(histories)), bool)
