@@ -31,6 +31,7 @@ def adapt(model: Any) -> BaseModel:
         base = Predictor(predict, trainset.n_users, trainset.n_items, feedback="ratings")
     base.user_ids = [trainset.to_raw_uid(user) for user in trainset.all_users()]
     base.item_ids = [trainset.to_raw_iid(item) for item in trainset.all_items()]
+    base.rating_range = float(trainset.rating_scale[0]), float(trainset.rating_scale[1])
     mark_trained(base)
     return base
 

@@ -21,7 +21,7 @@ import pandas as pd
 from datasets import read_folder
 from threadpoolctl import threadpool_limits
 
-from indirect_rec import wrap
+from indirect_rec import Factors, wrap
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.evaluation.metrics import (
@@ -156,32 +156,30 @@ def measure(model: Any, matrix: Sparse, split: Split) -> dict[str, Any]:
     table = as_table(matrix).set_axis([*PAIR, "weight"], axis=1)
     rec = wrap(base, split.items, interactions=table if base.item_ids is not None else matrix)
     users, items = np.arange(len(split.user_ids)), np.arange(len(split.item_ids))
+    row = ranking_figures(rec.score_matrix(users, items), split)
+    if isinstance(rec.model, Factors):
+        products = rec.user_vectors(users).vectors @ rec.item_vectors(items).vectors.T
+        figures = ranking_figures(products, split)
+        row |= {f"vectors: {name}": figures[name] for name in ("new only", "mixed", "new share")}
+    return row
 
-    def ndcgs(scores: Floats, truth: str, allowed: Mask | bool = True) -> pd.Series:
+
+def ranking_figures(scores: Floats, split: Split) -> dict[str, Any]:
+    def ndcgs(truth: str, allowed: Mask | bool = True) -> pd.Series:
         left_out = split.seen + split.passed if truth == "mixed" else split.seen
         lists = top_lists(np.where(allowed, scores, -np.inf), N, left_out)
         return ranking_metrics(lists, split.truth[truth])["ndcg"]
 
-    def new_share(scores: Floats) -> str:
-        lists = top_lists(scores, N, split.seen + split.passed)
-        return f"{cold_items_precision(lists, split.is_new):.1%}"
-
-    scores = rec.score_matrix(users, items)
-    alone, mixed = ndcgs(scores, "mixed", ~split.is_new), ndcgs(scores, "mixed")
+    alone, mixed = ndcgs("mixed", ~split.is_new), ndcgs("mixed")
     change = [f"{ratio - 1:+.1%}" for ratio in ratio_interval(mixed, alone)]
-    row = {
-        "new only": ndcgs(scores, "new", split.is_new).mean(),
+    lists = top_lists(scores, N, split.seen + split.passed)
+    return {
+        "new only": ndcgs("new", split.is_new).mean(),
         "base alone": alone.mean(),
         "mixed": mixed.mean(),
         "change": "{} ({} to {})".format(*change),
-        "new share": new_share(scores),
+        "new share": f"{cold_items_precision(lists, split.is_new):.1%}",
     }
-    if rec.state.known.base.factors:
-        products = rec.user_vectors(users).vectors @ rec.item_vectors(items).vectors.T
-        row["vectors: new only"] = ndcgs(products, "new", split.is_new).mean()
-        row["vectors: mixed"] = ndcgs(products, "mixed").mean()
-        row["vectors: new share"] = new_share(products)
-    return row
 
 
 def main() -> None:

@@ -23,7 +23,8 @@ class BaseModel(ABC):
 
     A subclass sets `n_users` and `n_items` and writes `predict`. The rest is optional:
     `user_ids` and `item_ids` in row order, masks of the rows that interactions trained,
-    and whether the model learned from implicit feedback or ratings.
+    and whether the model learned from implicit feedback or ratings. A rating model may give the
+    lowest and highest rating, and say that it scores the logit of a rating's place between them.
     """
 
     n_users: int
@@ -33,6 +34,8 @@ class BaseModel(ABC):
     trained_users: Mask | None = None
     trained_items: Mask | None = None
     feedback: Feedback = "implicit"
+    rating_range: tuple[float, float] | None = None
+    scores_logits: bool = False
 
     @abstractmethod
     def predict(self, users: Rows, items: Rows) -> Floats:
@@ -92,6 +95,8 @@ class Factors(BaseModel):
     fold_in: FoldIn | None
     n_users: int
     n_items: int
+    rating_range: tuple[float, float] | None = None
+    scores_logits: bool = False
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Positions, Rows
+from indirect_rec.arrays import Floats, Mask, Positions, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.mips import MipsIndex
 from indirect_rec.content.features import Features
@@ -21,6 +21,8 @@ from indirect_rec.parts import Fields, part, renamed
 
 SOURCES = ("base", "content", "events", "fallback", "freshness")
 BASE, CONTENT, EVENTS, FALLBACK, FRESHNESS = range(len(SOURCES))
+# By source: whether an item's scores are our estimates, and not the base model's.
+IS_ESTIMATED = np.isin(np.arange(len(SOURCES)), (CONTENT, EVENTS, FALLBACK))
 
 
 def _with_term_values(saved: Fields) -> Fields:
@@ -87,6 +89,10 @@ class Segment:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @lazy
+    def is_estimated(self) -> Mask:
+        return IS_ESTIMATED[self.entries.scoring.sources]
 
     @lazy
     def by_popularity(self) -> MipsIndex:

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Keys, Positions, Rows
-from indirect_rec.model.estimates import UserSide, damp
+from indirect_rec.arrays import Floats, Keys, Mask, Positions, Rows
+from indirect_rec.data.rating_scale import MARGIN, within
+from indirect_rec.model.estimates import Limits, UserSide, damp
 from indirect_rec.numerics.kernels import (
     Bytes,
+    Flags,
     Indices,
     Matrix,
     Offsets,
@@ -32,8 +34,9 @@ from indirect_rec.parts import part
 BLOCK = 64  # items; their vectors stay in the fastest cache while a tile of users passes
 AXES_AT_ONCE, BLOCKS_AT_ONCE = 4, 256
 TILE, MAX_TILE_CELLS = 32, 1 << 17
+NO_LIMITS = Limits(0.0, 0.0, np.zeros(0, bool))
 
-_damp = helper(damp)
+_damp, _within = helper(damp), helper(within)
 
 
 class Eligibility(NamedTuple):
@@ -47,6 +50,7 @@ class Eligibility(NamedTuple):
     start: int  # the segment's first place in the catalogue
     excluded: Keys  # ascending, for everyone
     blocked: SparseRows  # keys, ascending, per user
+    is_estimated: Mask  # these keep to a rating model's limits
 
 
 @part("layout")
@@ -104,7 +108,7 @@ class MipsIndex:
             *self.history.arrays,
             eligible.status, eligible.expires, eligible.now, eligible.known, eligible.only_new,
             eligible.start, eligible.excluded, eligible.blocked.indptr, eligible.blocked.indices,
-            best, places,
+            eligible.is_estimated, *(side.limits or NO_LIMITS), best, places,
         )  # fmt: skip
 
 
@@ -147,6 +151,10 @@ def _search(
     excluded: Indices,
     blocked_indptr: Offsets,
     blocked: Indices,
+    is_estimated: Flags,
+    lowest: float,
+    highest: float,
+    on_every_item: Flags,
     best: OutMatrix,
     places: OutIndexMatrix,
 ) -> None:
@@ -156,6 +164,8 @@ def _search(
     vectors, totals = np.zeros((tile, width), np.float32), np.empty((tile, n_slots), np.float32)
     at_mean, length = np.empty(tile, np.float32), np.empty(tile, np.float32)
     scores = np.empty(BLOCK, np.float32)
+    # The limits raise a score below this, so a list that reaches lower rules out no item.
+    floor = lowest + MARGIN * (highest - lowest) if lowest < highest else -np.inf
     for first in range(0, len(users), tile):
         count = min(tile, len(users) - first)
         for member in range(count):
@@ -181,7 +191,7 @@ def _search(
             is_open = has_history
             for member in range(count):
                 user, offset = first + member, np.uint64(block * BLOCK)
-                worst = best[user, 0]
+                worst = best[user, 0] if best[user, 0] >= floor else np.float32(-np.inf)
                 missing = worst - (at_mean[member] + length[member] * reach[block])
                 if has_history:
                     hopeful = 0
@@ -207,9 +217,13 @@ def _search(
                 for lane in range(BLOCK):
                     hopeful += scores[lane] > worst
                 for lane in range(min(BLOCK, len(items) - block * BLOCK) if hopeful else 0):
-                    if scores[lane] <= best[user, 0]:
+                    if scores[lane] <= worst:
                         continue
                     item = items[block * BLOCK + lane]
+                    if lowest < highest and (on_every_item[user] or is_estimated[item]):
+                        scores[lane] = _within(scores[lane], lowest, highest)
+                    if scores[lane] <= best[user, 0]:
+                        continue
                     key = known[item] if known[item] >= 0 else start + item
                     if not (
                         _holds(blocked, blocked_indptr[user], blocked_indptr[user + 1], key)

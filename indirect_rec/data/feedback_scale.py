@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indirect_rec.arrays import Floats
+from indirect_rec.data.rating_scale import RatingScale
 from indirect_rec.parts import part
 
 
@@ -18,6 +19,7 @@ class FeedbackScale:
     is_rating: bool = False
     typical: float = 1.0
     step: float = 1.0
+    scale: RatingScale | None = None  # of a rating model, unless release 0.1.0 wrapped it
 
     @classmethod
     def fit(cls, is_rating: bool, weights: Floats) -> FeedbackScale:

@@ -142,6 +142,7 @@ class Request:
                 catalogue.starts[number],
                 self.excluded,
                 self.blocked,
+                segment.is_estimated,
             )
             mips = chosen.by_popularity if by_popularity else chosen.mips
             mips.search(side, self.users.preferences, eligible, best, places)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
+from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.sparse import SparseRows
@@ -81,6 +81,14 @@ class Estimates:
         )
 
 
+class Limits(NamedTuple):
+    """The rating scale, which every score that is not the base model's own is bent into."""
+
+    lowest: float
+    highest: float
+    on_every_item: Mask  # for each user; the others have it only on items that we estimate
+
+
 class UserSide(NamedTuple):
     """A strategy's own view of a batch of users.
 
@@ -90,6 +98,7 @@ class UserSide(NamedTuple):
     vectors: Floats
     history_scale: Floats
     history_gain: Floats
+    limits: Limits | None = None  # set by `Scorer.user_side`
 
 
 def borrow(

@@ -68,6 +68,8 @@ class FoldInEncoder(HistoryEncoder):
         base, model = known.base, known.base.factors
         assert model is not None
         width = model.items.shape[1]
+        if scale := known.feedback.scale:
+            histories = histories.with_data(scale.as_scores(histories.data).astype(np.float32))
         # The ridge that a prior of the known users' variance implies, given the ratings' noise.
         ridge = width * known.feedback.step**2 / max(self.typical_length**2, 1e-12)
         rule = model.fold_in or FoldIn("ratings", min(ridge, MAX_RATINGS_RIDGE))

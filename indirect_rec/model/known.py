@@ -45,8 +45,19 @@ class Known:
         return np.flatnonzero(self.features.has_content)
 
     @lazy
-    def min_popularity(self) -> float:
-        return float(self.popularity.min())
+    def prior_popularity(self) -> float:
+        """That of an item of which nothing is known: the least, or an average mean rating."""
+        is_mean_rating = self.feedback.scale and not self.feedback.scale.fan_line
+        return float(self.popularity.mean() if is_mean_rating else self.popularity.min())
+
+    def fallback_scores(self, popularity: Floats) -> Floats:
+        """Scores for a user of whom nothing is known. A rating model's are ratings, not counts."""
+        scale = self.feedback.scale
+        return scale.by_fans(popularity) if scale and scale.fan_line else popularity
+
+    @lazy
+    def fallback_std(self) -> float:
+        return float(self.fallback_scores(self.popularity).std())
 
     def require(self, method: str, *, factors: bool = False, interactions: bool = False) -> None:
         """Refuse a method that lacks what it learns from."""

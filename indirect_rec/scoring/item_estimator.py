@@ -24,6 +24,7 @@ from indirect_rec.data.log import EventLog, combine_repeats
 from indirect_rec.data.table import Table
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import Estimates, widened
+from indirect_rec.model.known import Known
 from indirect_rec.model.term import Term, term_values
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.model.updater import Updater
@@ -51,9 +52,8 @@ def known_entries(known: TrainingView, terms: Sequence[Term]) -> Entries:
         estimates = Estimates(0 * ones[:, None], themselves, nothing, themselves, ones)
     source = max((SOURCES.index(term.source) for term in terms), default=BASE)
     values = term_values(terms, records, known.published)
-    scoring = ItemScoring(
-        estimates, np.full(len(known), source, np.uint8), known.popularity, values
-    )
+    popularity = known.fallback_scores(known.popularity)
+    scoring = ItemScoring(estimates, np.full(len(known), source, np.uint8), popularity, values)
     return Entries(
         records, known.features, scoring, positions, known.published, expiry_times(records)
     )
@@ -77,9 +77,13 @@ def from_content(scorer: Scorer, items: Content) -> ItemScoring:
         sources[unlike_anything] = FALLBACK
         typical = widened(known.base.typical_item[None], estimates.vectors.shape[1])
         estimates.vectors[unlike_anything] = typical
-    above_floor = (estimates.neighbours @ known.popularity[:, None])[:, 0] - known.min_popularity
-    popularity = known.min_popularity + INHERITED_POPULARITY * estimates.confidence * above_floor
+    popularity = known.fallback_scores(_inherited_popularity(known, estimates))
     return ItemScoring(estimates, sources, popularity, np.zeros((len(items), len(scorer.terms))))
+
+
+def _inherited_popularity(known: Known, estimates: Estimates) -> Floats:
+    above_prior = (estimates.neighbours @ known.popularity[:, None])[:, 0] - known.prior_popularity
+    return known.prior_popularity + INHERITED_POPULARITY * estimates.confidence * above_prior
 
 
 @dataclass(eq=False, repr=False)
@@ -140,8 +144,8 @@ class ItemEstimator:
         found = [self._audience(ids[row], positions[row], log) for row in active]
         popularity = prior.popularity.copy()
         if known.histories is not None:  # Only then is popularity a count.
-            inherited = np.where(positions[active] >= 0, 0, popularity[active])
-            popularity[active] = inherited + [n_fans for _, n_fans in found]
+            inherited = (_inherited_popularity(known, prior.estimates) * (positions < 0))[active]
+            popularity[active] = known.fallback_scores(inherited + [n_fans for _, n_fans in found])
         audiences = SparseRows.stack([audience for audience, _ in found])
         informed = np.flatnonzero(audiences.lengths)
         rows = np.array(active)[informed]

@@ -30,7 +30,7 @@ class WeightedAverage(Strategy, Estimator):
     """The mean of similarity times prediction over the `k` nearest known items (Markou).
 
     With `normalise`, the sum is divided by the similarities instead of by `k`. Donors tied for
-    the last place share it equally.
+    the last place share it equally. A rating model's predictions count from the user's anchor.
     """
 
     name = "weighted_average"
@@ -47,14 +47,18 @@ class WeightedAverage(Strategy, Estimator):
     def estimate(self, known: Known, items: Content) -> Estimates:
         nearest, weights = self._weigh(known, items.features)
         donors = SparseRows.from_padded(nearest.rows, weights)
-        vectors, borrowed = borrow(known.base, donors, anchored=False)
+        vectors, borrowed = borrow(known.base, donors, anchored=_is_anchored(known))
         return Estimates.of(vectors, nearest, borrowed=borrowed)
 
     def explain(self, known: Known, item: Content, user: UserBatch) -> Breakdown:
         nearest, weights = self._weigh(known, item.features)
         donors = nearest.first(int(np.count_nonzero(weights)))
-        contributions = weights[weights > 0] * user.predictions(known.base, donors.rows[0])[0]
-        return Breakdown({"donors": float(contributions.sum())}, donors, contributions)
+        predictions, parts = user.predictions(known.base, donors.rows[0])[0], {}
+        if _is_anchored(known):
+            parts["anchor"] = float(user.vectors[0] @ known.base.typical_item)
+            predictions = predictions - parts["anchor"]
+        contributions = weights[weights > 0] * predictions
+        return Breakdown(parts | {"donors": float(contributions.sum())}, donors, contributions)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,3 +84,8 @@ class Nearest(Strategy):
 
     def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
         return WeightedAverage(k=1)
+
+
+def _is_anchored(known: Known) -> bool:
+    """A loose match shrinks a score toward zero, which is no rating, or else toward the anchor."""
+    return known.feedback.scale is not None

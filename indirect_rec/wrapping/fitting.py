@@ -27,6 +27,7 @@ from indirect_rec.errors import ContentError, OptionError, UnknownIdError
 from indirect_rec.index.choice import build_index
 from indirect_rec.model.history_encoder import FoldInEncoder, HistoryEncoder
 from indirect_rec.model.known import Known
+from indirect_rec.model.rating_feedback import rating_feedback
 from indirect_rec.model.strategy import Estimator
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.model.view import ModelView
@@ -186,14 +187,11 @@ def _by_position(training: Training, item_rows: Rows) -> tuple[SparseRows | None
 
 
 def _feedback_scale(training: Training, base: ModelView) -> FeedbackScale:
-    is_rating = training.model.feedback == "ratings"
-    if training.matrix is not None and (not is_rating or np.ptp(training.matrix.data)):
-        return FeedbackScale.fit(is_rating, training.matrix.data)
-    if not is_rating:
+    if training.model.feedback == "ratings":
+        return rating_feedback(base, training.matrix)
+    if training.matrix is None:
         return FeedbackScale()
-    # Predictions stand in for the ratings, which vary about twice as wide.
-    predicted = base.predict(np.flatnonzero(base.trained_users)[:256], np.arange(len(base))[:256])
-    return FeedbackScale(True, float(predicted.mean()), 2 * float(predicted.std()) or 1.0)
+    return FeedbackScale.fit(False, training.matrix.data)
 
 
 def _popularity(base: ModelView, histories: SparseRows | None, feedback: FeedbackScale) -> Floats:

@@ -139,11 +139,16 @@ def _share_to_give(shortfall: Floats, noise: Floats) -> int:
     return FAIR_COLUMN + int(not_clearly_worse[FAIR_COLUMN:].argmax())
 
 
-def by_agreement(validations: list[Validation], scores: list[Floats]) -> tuple[float, float]:
-    """Without interactions: score an item as the base model is expected to, once it knows it."""
+def by_agreement(
+    validations: list[Validation], scores: list[Floats], is_rating: bool
+) -> tuple[float, float]:
+    """Without interactions: score an item as the base model is expected to, once it knows it.
+
+    Only the head of a list needs to agree, unless the scores are read as ratings.
+    """
     ours, theirs = [], []
     for validation, matrix in zip(validations, scores, strict=True):
-        best = top_columns(matrix, TOP)
+        best = top_columns(matrix, matrix.shape[1] if is_rating else TOP)
         base_scores = validation.base_scores
         assert base_scores is not None
         ours.append(np.take_along_axis(matrix, best, 1).ravel())

@@ -20,6 +20,7 @@ from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import VOTES, DonorFacts, Evidence, Inputs
+from indirect_rec.strategies.auto.ratings import QualityShift
 
 
 @part("auto_settings", 2)
@@ -35,6 +36,7 @@ class Settings:
     validated_gain: float | None = None
     signal_range: Floats | None = None  # what tuning met; the blend is not trusted beyond it
     own_signals: tuple[ItemSignal, ...] = ()
+    quality_shift: QualityShift | None = None  # for a rating model
 
     @lazy
     def inputs(self) -> Inputs:
@@ -51,16 +53,17 @@ class AutoEstimator(Estimator):
     landmarks: Positions  # ascending
     landmark_index: ExactIndex | None  # None where every known item is a landmark
     coefficients: Floats
+    quality_coefficients: Floats | None = None  # with `Settings.quality_shift`
 
     def estimate(self, known: Known, items: Content) -> Estimates:
         blend, gain = self.chosen.blend, self.chosen.gain
-        evidence = self._evidence(known, items)[0]
+        evidence, similarity = self._evidence(known, items)
         trusts = gain * blend.trusts(evidence)[:, None]
         votes = evidence.donors_weighted(blend.prediction(trusts, (0, *evidence.vote_weights)))
         vectors, borrowed = borrow(known.base, votes, anchored=True)
         if evidence.regressed.size:
             vectors += blend.prediction(trusts, (evidence.regressed, 0, 0))
-        appeals = gain * blend.appeals(evidence) + self.chosen.offset
+        appeals = gain * self._appeals(evidence, similarity) + self.chosen.offset
         history = None
         if blend.history[0]:
             history = evidence.donors_weighted(blend.history_weights(evidence))
@@ -92,7 +95,7 @@ class AutoEstimator(Estimator):
             contributions += own
             parts["donors"] += float(own.sum())
             parts["distant_donors"] = float(regressed.sum() - own.sum())
-        parts["appeal"] = std * gain * float(blend.appeals(evidence)[0])
+        parts["appeal"] = std * gain * float(self._appeals(evidence, similarity)[0])
         parts["calibration"] = std * self.chosen.offset
         return Breakdown(parts, evidence.nearest, contributions)
 
@@ -112,6 +115,12 @@ class AutoEstimator(Estimator):
             "calibration": {"gain": chosen.gain, "offset": chosen.offset},
             "validated_gain": chosen.validated_gain,
         }
+
+    def _appeals(self, evidence: Evidence, similarity: Floats) -> Floats:
+        appeals, shift = self.chosen.blend.appeals(evidence), self.chosen.quality_shift
+        if shift is None or self.quality_coefficients is None:
+            return appeals
+        return appeals + shift(appeals, (similarity @ self.quality_coefficients)[:, 0])
 
     def _evidence(self, known: Known, items: Content) -> tuple[Evidence, Floats]:
         features = items.features

@@ -19,6 +19,7 @@ from indirect_rec.strategies.auto.estimator import AutoEstimator, Settings
 from indirect_rec.strategies.auto.evidence import ITEM_SIGNALS, MAX_BLOCKS, MIN_DONORS, Inputs
 from indirect_rec.strategies.auto.folds import Fold, make_folds
 from indirect_rec.strategies.auto.proxy import proxy_models
+from indirect_rec.strategies.auto.ratings import by_ratings, qualities, shifted_by_quality
 from indirect_rec.strategies.auto.regression import Regression
 from indirect_rec.strategies.auto.tuning import donors_needed, tune
 from indirect_rec.strategies.auto.validation import Validation, donor_facts, regression_targets
@@ -64,7 +65,13 @@ class Auto(Strategy):
         index = (
             ExactIndex.build(known.features.take(landmarks)) if len(order) < len(known) else None
         )
-        return AutoEstimator(chosen, known.kernel, facts, landmarks, index, coefficients[order])
+        estimator = AutoEstimator(
+            chosen, known.kernel, facts, landmarks, index, coefficients[order]
+        )
+        if chosen.quality_shift and known.histories is not None:
+            targets = qualities(known, known.histories)[regression.landmarks]
+            estimator.quality_coefficients = regression.solve(targets)[order]
+        return estimator
 
 
 def _suits(kept: AutoEstimator, known: TrainingView) -> bool:
@@ -100,8 +107,13 @@ def _choose(
     blend, validated_gain = tune(validations, blend, rng)
     n_donors = donors_needed(validations, blend)
     scores = [validation.scores(blend, n_donors) for validation in validations]
+    shift = None
     if known.histories is None:
-        gain, offset = by_agreement(validations, scores)
+        gain, offset = by_agreement(validations, scores, known.feedback.is_rating)
+    elif known.feedback.scale:
+        if known.feedback.scale.is_stated:
+            shift, scores = shifted_by_quality(known, validations, scores, blend, regression)
+        gain, offset = by_ratings(known, validations, scores)
     else:
         staged = zip(validations, unbiased_models, scores, strict=True)
         gain, offset = by_mixed_lists(
@@ -110,7 +122,7 @@ def _choose(
     signals = np.vstack([validation.evidence.item_signals for validation in validations])
     signal_range = np.stack([signals.min(axis=0), signals.max(axis=0)])
     return Settings(
-        blend, blocks, n_donors, gain, offset, validated_gain, signal_range, known.signals
+        blend, blocks, n_donors, gain, offset, validated_gain, signal_range, known.signals, shift
     )
 
 
