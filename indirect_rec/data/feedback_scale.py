@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class FeedbackScale:
             return cls(True, float(weights.mean(dtype=float)), float(weights.std(dtype=float)))
         sizes = np.abs(weights[weights != 0])
         return cls(typical=float(np.median(sizes)) if len(sizes) else 1.0)
+
+    def without_stated_ratings(self) -> FeedbackScale:
+        """The same, with estimates that follow the model's scores and not the users' ratings."""
+        return replace(self, scale=self.scale and replace(self.scale, is_stated=False))
 
     @property
     def plain_like(self) -> float:

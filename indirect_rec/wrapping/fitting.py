@@ -78,6 +78,8 @@ def fit(
 
     histories, times = _by_position(training, item_rows)
     feedback = _feedback_scale(training, base)
+    if side == "user":  # A profile must reproduce the model's scores, and not the ratings.
+        feedback = feedback.without_stated_ratings()
     if histories is not None and feedback.is_rating and len(np.unique(histories.data)) == 1:
         # These interactions say what was seen, and not how it was rated.
         histories = histories.with_data(np.full(len(histories.data), feedback.plain_like))

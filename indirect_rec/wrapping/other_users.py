@@ -42,8 +42,11 @@ def with_users(
         events = read_events(interactions, "interactions", "item_id", feedback.is_rating)
         matrix, _, untrained = events_as_matrix(events, ids, feedback.is_rating)
         histories = SparseRows.of(matrix[:, base.item_rows].sorted_indices())
+        if feedback.is_rating and np.isnan(events.weights).all():  # seen, but not rated
+            histories = histories.with_data(np.full_like(histories.data, feedback.plain_like))
+            feedback = feedback.without_stated_ratings()
         # Events on new items count for their user alone, since the rest of the audience is absent.
         untrained = untrained.take(state.items.places(untrained.items, on_unknown) >= 0)
         log = log.extended(filled_in(feedback, untrained, 0))
-    known = replace(state.known, base=base, histories=histories)
+    known = replace(state.known, base=base, feedback=feedback, histories=histories)
     return replace(state, model_ids=ids, known=known, log=log)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
-from indirect_rec import Auto, IndirectRecWarning, WeightedAverage, wrap
+from indirect_rec import Auto, Factors, IndirectRecWarning, WeightedAverage, wrap
 from indirect_rec.numerics import parallel
 
 SHOP = shop()
@@ -103,6 +103,16 @@ def test_row_order_and_thread_count_change_nothing(monkeypatch):
     shuffled = SHOP.items.sample(frac=1, random_state=1).iloc[:, ::-1]
     rec = wrap(SHOP.als, shuffled, interactions=events)
     assert_allclose(rec.score_matrix(SHOP.users, ALL), expected, atol=1e-4)
+
+
+def test_the_order_of_the_models_users_changes_nothing():
+    big = shop(300)  # more users than the warm-up samples
+    order = np.random.default_rng(0).permutation(300)
+    moved = Factors(big.als.user_factors[order], big.als.item_factors)
+    recs = big.wrap(big.factors()), big.wrap(moved, interactions=big.matrix[order], user_ids=order)
+    for rec in recs:
+        rec.observe(pd.DataFrame({"user_id": big.users, "item_id": 150}))
+    assert_allclose(*(rec.score_matrix(big.users, ALL) for rec in recs), atol=1e-4)
 
 
 @pytest.mark.parametrize("told", [True, False], ids=["interactions", "model alone"])

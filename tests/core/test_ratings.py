@@ -129,3 +129,16 @@ def test_the_ratings_survive_saving_and_pickling(tmp_path):
     wrapped().save(tmp_path / "rec")
     for rec in (load(tmp_path / "rec"), pickle.loads(pickle.dumps(wrapped()))):
         assert_allclose(rec.score_matrix(USERS, NEW), wrapped().score_matrix(USERS, NEW))
+
+
+def test_other_users_events_without_ratings_are_not_taken_for_one_star():
+    base = wrapped().model
+    plain = Factors(
+        np.column_stack([base.users, base.user_bias + base.global_bias, np.ones(base.n_users)]),
+        np.column_stack([base.items, np.ones(base.n_items), base.item_bias]),
+        feedback="ratings",
+    )
+    ids = {"user_ids": wrapped().schema.user_ids, "item_ids": wrapped().schema.item_ids}
+    rec = wrap(plain, SHOP.items, interactions=TRAIN, strategy="ridge", **ids)
+    others = rec.with_users(ids["user_ids"], plain.users, interactions=TRAIN.drop(columns="rating"))
+    assert rmse(others.score_matrix(USERS, NEW)) < USERS_MEAN

@@ -31,7 +31,7 @@ def test_every_strategy_finds_the_topic_of_a_city(strategy, ratings):
 
 def test_a_profile_predicts_ratings_on_the_models_scale():
     rec = shop(True).wrap(users=EVERYONE)
-    neighbours = shop(True).model.predict(USERS[topic(USERS) == 3], KNOWN).mean(axis=0)
+    neighbours = shop(True).model.predict(USERS[topic(USERS) == 3], KNOWN).mean(axis=0).clip(1, 5)
     assert np.abs(rec.score_matrix([1003], KNOWN)[0] - neighbours).mean() < 0.2
 
 

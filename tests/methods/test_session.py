@@ -57,7 +57,7 @@ def test_observed_events_are_read_in_time_order_after_saving_and_rewrapping(rec,
 def test_scores_stay_on_a_rating_models_scale():
     pytest.importorskip("torch")
     scores = shop(True).wrap(history_encoder=GRU).score_matrix([None], KNOWN, history=[0, 5, 10])
-    usual = shop(True).model.predict(USERS, KNOWN)
+    usual = shop(True).model.predict(USERS, KNOWN).clip(1, 5)
     assert scores.mean() == pytest.approx(usual.mean(), abs=0.1)
     assert scores.std() == pytest.approx(usual.std(), rel=0.1)
     assert topic(scores.argmax()) == 0
