@@ -35,7 +35,9 @@ def rating_feedback(base: ModelView, matrix: Sparse | None) -> FeedbackScale:
         scale = RatingScale(*(model.rating_range or _range(ratings)), False, model.scores_logits)
     else:
         feedback = FeedbackScale.fit(True, matrix.data)
-        scale = RatingScale(*(model.rating_range or _range(matrix.data)), True, model.scores_logits)
+        # A library's default range may be narrower than the ratings that it was given.
+        ends = np.r_[_range(matrix.data), model.rating_range or ()]
+        scale = RatingScale(*_range(ends), True, model.scores_logits)
         scores = scale.as_scores(matrix.data)
         if abs(_misfit(base, matrix, scores)) > MAX_MISFIT * scores.std():
             scores = _predictions(base)

@@ -142,3 +142,11 @@ def test_other_users_events_without_ratings_are_not_taken_for_one_star():
     rec = wrap(plain, SHOP.items, interactions=TRAIN, strategy="ridge", **ids)
     others = rec.with_users(ids["user_ids"], plain.users, interactions=TRAIN.drop(columns="rating"))
     assert rmse(others.score_matrix(USERS, NEW)) < USERS_MEAN
+
+
+def test_ratings_beyond_the_librarys_default_range_set_the_scale():
+    doubled = TRAIN.assign(rating=2 * TRAIN.rating)
+    data = surprise.Dataset.load_from_df(doubled, surprise.Reader())
+    model = surprise.SVD(8, lr_all=0.02, random_state=0).fit(data.build_full_trainset())
+    rec = wrap(model, SHOP.items, interactions=doubled, strategy="ridge")
+    assert rmse(rec.score_matrix(USERS, NEW) / 2) < USERS_MEAN
