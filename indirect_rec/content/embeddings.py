@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -51,7 +52,7 @@ class Embedding:
             tokens = session.run(None, {name: inputs[name] for name in wanted})[0]
             return unit_rows(np.einsum("btd,bt->bd", tokens, mask.astype(np.float32)))
 
-        return np.vstack(in_chunks(embed_batch, len(texts), BATCH, "Embedding", threads=False))
+        return np.vstack(in_chunks(embed_batch, len(texts), BATCH, "Embedding"))
 
 
 @part("embedding_column")
@@ -78,6 +79,8 @@ class EmbeddingColumn(Column):
 
 @cache
 def _open(model: str, file: str) -> tuple[Any, Any]:
+    # Otherwise onnxruntime reports to its maker, from a thread that hangs a forked child at exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     hub, runtime, tokenizers = (
         import_extra(module, "embeddings")
         for module in ("huggingface_hub", "onnxruntime", "tokenizers")
@@ -86,14 +89,21 @@ def _open(model: str, file: str) -> tuple[Any, Any]:
     def path(name: str) -> str:
         return str(Path(model, name)) if Path(model).is_dir() else hub.hf_hub_download(model, name)
 
+    options = runtime.SessionOptions()
+    # Its thread pool hangs such a child too, so our own threads run a batch each.
+    options.intra_op_num_threads = 1
     try:
         tokenizer = tokenizers.Tokenizer.from_file(path("tokenizer.json"))
-        session = runtime.InferenceSession(path(file), providers=["CPUExecutionProvider"])
+        session = runtime.InferenceSession(path(file), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # These libraries raise plain `Exception`, among others.
         raise ContentError(
             f"Can't open the embedding model {model!r}: {str(error).splitlines()[0]} Give a "
             f"Hugging Face name, or a folder with tokenizer.json and {file}."
         ) from error
+    if not hasattr(tokenizer, "compile"):  # before tokenizers 1.0, which transformers still needs
+        tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer.enable_padding()
+        return tokenizer, session
     tokenizer.truncation, tokenizer.padding = (
         tokenizers.Truncation(MAX_TOKENS),
         tokenizers.Padding(),

@@ -163,7 +163,7 @@ def test_misaligned_ids_draw_a_warning():
 
 
 def test_embeddings_match_meaning_where_no_word_is_shared(tmp_path):
-    pytest.importorskip("onnxruntime")
+    pytest.importorskip("tokenizers")
     items, record = SHOP.items[["item_id", "title"]], {"title": "Astronomy"}
     wrap(SHOP.als, items, columns={"title": "embedding"}).save(tmp_path / "rec")
     rec = load(tmp_path / "rec")
