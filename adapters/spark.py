@@ -23,11 +23,13 @@ def adapt(
     implicit_prefs: bool | None = None,
     reg_param: float | None = None,
     alpha: float = 1.0,
+    nonnegative: bool = False,
 ) -> Factors:
     """Read an `ALSModel` or the path of a saved one, with all its users or only `users`.
 
-    The model doesn't keep `implicitPrefs`, `regParam` or `alpha`. Given them, new users are solved
-    as Spark solves its own. Without `implicit_prefs`, a mean score above 1 is taken for ratings.
+    The model doesn't keep `implicitPrefs`, `regParam`, `alpha` or `nonnegative`. Given them, new
+    users are solved as Spark solves its own. Without `implicit_prefs`, a mean score above 1 is
+    taken for ratings.
     """
     wanted = None if users is None else [int(user) for user in users]
     is_saved = isinstance(model, str | Path)
@@ -42,13 +44,14 @@ def adapt(
         user_ids=user_ids,
         item_ids=item_ids,
         feedback="implicit" if implicit_prefs else "ratings",
-        fold_in=None if reg_param is None else _fold_in(implicit_prefs, reg_param, alpha),
     )
+    if reg_param is not None:
+        base.fold_in = _fold_in(implicit_prefs, reg_param, alpha, nonnegative)
     mark_trained(base)
     return base if is_saved else verified(base, partial(_predict, model, user_ids, item_ids))
 
 
-def _fold_in(implicit_prefs: bool, reg_param: float, alpha: float) -> FoldIn:
+def _fold_in(implicit_prefs: bool, reg_param: float, alpha: float, nonnegative: bool) -> FoldIn:
     return FoldIn(
         "als" if implicit_prefs else "ratings",
         regularization=float(reg_param),
@@ -56,6 +59,8 @@ def _fold_in(implicit_prefs: bool, reg_param: float, alpha: float) -> FoldIn:
         offset=1.0,
         ridge_floor=0.0,
         ridge_per_event=1.0,
+        counts_only_likes=bool(implicit_prefs),
+        nonnegative=bool(nonnegative),
     )
 
 

@@ -36,6 +36,7 @@ class BaseModel(ABC):
     feedback: Feedback = "implicit"
     rating_range: tuple[float, float] | None = None
     scores_logits: bool = False
+    drops_integer_ids: bool = False  # whether its library takes such ids, and forgets them
 
     @abstractmethod
     def predict(self, users: Rows, items: Rows) -> Floats:
@@ -57,7 +58,9 @@ class FoldIn:
     - `"ratings"`: least squares on the rated items alone.
     - `"projection"`: the weighted sum of the items' vectors.
 
-    The ridge is `regularization * (ridge_floor + ridge_per_event * events) ** ridge_power`.
+    The ridge is `regularization * (ridge_floor + ridge_per_event * events) ** ridge_power`,
+    where `counts_only_likes` leaves events of weight 0 or less out of the count. With
+    `nonnegative`, no factor may be negative.
     """
 
     kind: Literal["als", "ratings", "projection"] = "als"
@@ -69,6 +72,8 @@ class FoldIn:
     ridge_per_event: float = 0.0
     ridge_power: float = 1.0
     discount: float = 0.0
+    counts_only_likes: bool = False
+    nonnegative: bool = False
 
 
 @part("factors")

@@ -14,7 +14,7 @@ import numpy as np
 
 from indirect_rec.adapters.spark import adapt
 from indirect_rec.arguments import whole_number
-from indirect_rec.base_model import Factors
+from indirect_rec.base_model import Factors, Feedback
 from indirect_rec.errors import (
     ContentError,
     EventError,
@@ -60,14 +60,16 @@ def wrap_als(
             "implicit_prefs": als.getImplicitPrefs(),
             "reg_param": als.getRegParam(),
             "alpha": als.getAlpha(),
+            "nonnegative": als.getNonnegative(),
         }
-    events = None
+    base, events = adapt(model, users=users, **settings), None
     if interactions is not None:
         trained = model.itemFactors.select(sql.col("id").alias("item_id"))
-        events = _events(model, interactions).where(sql.col("user_id").isin(users))
+        events = _events(model, interactions, als, base.feedback)
+        events = events.where(sql.col("user_id").isin(users))
         events = events.join(trained, "item_id", "semi").toArrow()
     table = items.toArrow() if hasattr(items, "toArrow") else items
-    return wrap(adapt(model, users=users, **settings), table, interactions=events, **options)
+    return wrap(base, table, interactions=events, **options)
 
 
 def item_vectors(rec: Recommender, items: DataFrame) -> DataFrame:
@@ -89,12 +91,13 @@ def recommend(
     n: int = 10,
     *,
     interactions: DataFrame | None = None,
+    als: Any = None,
     **options: Any,
 ) -> DataFrame:
     """Return `recommend_many(...).to_frame()` for these users, or for all the model's.
 
-    `users` and `interactions` have the model's column names. The other options are
-    `recommend_many`'s, and hold for every user.
+    `users` and `interactions` have the model's column names, and the estimator `als` names the
+    column of ratings. The other options are `recommend_many`'s, and hold for every user.
     """
     sql = _functions()
     _check_is_wrapped(rec, model)
@@ -110,7 +113,7 @@ def recommend(
         asked = _renamed(users, "users", {"user_id": model.getUserCol()})
         frame = asked.distinct().join(frame, "user_id", "left")
     if interactions is not None:
-        events = _events(model, interactions)
+        events = _events(model, interactions, als, rec.model.feedback)
         histories = events.groupBy("user_id").agg(sql.collect_list(sql.struct("*")).alias("events"))
         frame = frame.join(histories, "user_id", "left")
     item_type = "bigint" if rec.schema.has_integer_item_ids else "string"
@@ -173,12 +176,29 @@ def _on_workers(
     return frame.mapInArrow(run, schema)
 
 
-def _events(model: ALSModel, interactions: DataFrame) -> DataFrame:
+def _events(model: ALSModel, interactions: DataFrame, als: Any, feedback: Feedback) -> DataFrame:
     columns = {"user_id": model.getUserCol(), "item_id": model.getItemCol()}
-    for name, given in (("weight", "rating"), ("weight", "weight"), ("timestamp", "timestamp")):
-        if given in interactions.columns:
-            columns[name] = given
+    if "timestamp" in interactions.columns:
+        columns["timestamp"] = "timestamp"
+    usual = [name for name in ("weight", "rating") if name in interactions.columns]
+    if als is not None and (als.getRatingCol() != "rating" or "rating" in usual):
+        if als.getRatingCol():  # Without one, Spark weighs every event alike.
+            columns["weight"] = als.getRatingCol()
+    elif usual:
+        columns["weight"] = usual[0]
+    elif feedback == "ratings":
+        _refuse_unread_numbers(interactions.drop(*columns.values()))
     return _renamed(interactions, "interactions", columns)
+
+
+def _refuse_unread_numbers(unread: DataFrame) -> None:
+    from pyspark.sql.types import NumericType
+
+    if numbers := [f.name for f in unread.schema.fields if isinstance(f.dataType, NumericType)]:
+        raise EventError(
+            f"The model predicts ratings, and the interactions may hold them in "
+            f"{examples(numbers)}. Pass the estimator as als=, name the column rating, or drop it."
+        )
 
 
 def _renamed(frame: DataFrame, name: str, columns: dict[str, str]) -> DataFrame:

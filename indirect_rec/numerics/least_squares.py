@@ -33,17 +33,45 @@ def fold_in(
         confidence = rule.offset + rule.alpha * np.abs(weights)
         background, extra = rule.unobserved * gram, confidence - rule.unobserved
         targets = (confidence - rule.discount) * (weights > 0)
-    scale = (rule.ridge_floor + rule.ridge_per_event * histories.lengths) ** rule.ridge_power
+    counts = histories.lengths
+    if rule.counts_only_likes:
+        counts = np.bincount(histories.owners[weights > 0], minlength=len(histories))
+    scale = (rule.ridge_floor + rule.ridge_per_event * counts) ** rule.ridge_power
     ridges = np.asarray(rule.regularization * scale, np.float32)
     solved = np.zeros((len(histories), len(gram)), np.float32) if start is None else start.copy()
     fixed = histories.indices, extra, targets, vectors, np.asarray(background, np.float32)
 
     def solve(rows: slice) -> None:
         indptr = histories.indptr[rows.start : rows.stop + 1]
-        _solve(indptr, *fixed, ridges[rows], steps or 4 * len(gram), solved[rows])
+        if rule.nonnegative:
+            _solve_nonnegative(indptr, *fixed, ridges[rows], solved[rows])
+        else:
+            _solve(indptr, *fixed, ridges[rows], steps or 4 * len(gram), solved[rows])
 
     in_chunks(solve, len(histories), 512, "Solving")
     return solved
+
+
+def _solve_nonnegative(
+    indptr: Offsets,
+    indices: Indices,
+    extra: Vector,
+    targets: Vector,
+    vectors: Matrix,
+    background: Matrix,
+    ridges: Vector,
+    solved: OutMatrix,
+) -> None:
+    from scipy.optimize import nnls  # slow to import, and rarely needed
+
+    for row, ridge in enumerate(ridges):
+        own = slice(indptr[row], indptr[row + 1])
+        chosen = vectors[indices[own]].astype(float)
+        normal = background + chosen.T * extra[own] @ chosen + ridge * np.eye(len(background))
+        # NNLS takes a square root of the normal equations, which may be singular.
+        values, axes = np.linalg.eigh(normal)
+        roots = np.sqrt(values.clip(1e-12 * values[-1] + 1e-30))
+        solved[row] = nnls(roots[:, None] * axes.T, targets[own] @ chosen @ axes / roots)[0]
 
 
 @compiled

@@ -127,6 +127,33 @@ def test_a_new_user_is_solved_as_spark_solves_its_own(feedback):
     assert_allclose(rec.score_matrix([None], base.item_ids, history=[history]), own, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("implicit", "nonnegative"), [(True, False), (True, True), (False, True), (False, False)]
+)
+def test_the_estimators_rating_column_and_solver_are_followed(implicit, nonnegative):
+    data = planted("ratings")
+    # An implicit model gets zeros and dislikes, which Spark leaves out of its ridge.
+    events = data.events.assign(weight=data.events["weight"] - 2 * implicit)
+    table = frame(events.rename(columns=COLUMNS | {"weight": "stars"}).assign(weight=9.0))
+    als = estimator(implicit).setSeed(0).setRatingCol("stars").setNonnegative(nonnegative)
+    model = als.fit(table)
+    rec = grown(on_spark.wrap_als(model, data.items, interactions=table, als=als))
+    items, users = rec.schema.item_ids.tolist(), USERS[:5]
+    histories = [events[events["user_id"] == u].set_index("item_id")["weight"] for u in users]
+    visitors = rec.score_matrix([None] * 5, items, history=histories)
+    assert_allclose(visitors, rec.score_matrix(users, items), atol=2e-3)
+    if nonnegative:
+        return
+
+    settings = {"implicit_prefs": implicit, "reg_param": 0.1, "alpha": 2}
+    expected = grown(wrap(adapt(model, **settings), data.items, interactions=events))
+    lists = on_spark.recommend(rec, model, n=5, interactions=table, als=als, new_share=0.4)
+    assert_same_lists(lists, expected.recommend_many(USERS, 5, new_share=0.4))
+    if not implicit:
+        with pytest.raises(EventError, match=r"'stars'.*als="):
+            on_spark.recommend(rec, model, interactions=table.drop("weight"))
+
+
 def test_a_saved_model_is_read_without_spark(tmp_path):
     trained().save(str(tmp_path / "als"))
     code = (
