@@ -19,15 +19,21 @@ RATING_MODELS = {
     *("BaselineOnly", "ConvMF", "EFM", "FM", "GCMC", "GlobalAvg", "HFT", "HRDR", "ItemKNN"),
     *("MCF", "MF", "NARRE", "NMF", "PMF", "SoRec", "UserKNN", "VMF"),
 }
+# These fit ratings through a sigmoid, which `score(user)` leaves out. So does non-linear PMF.
+LOGIT_MODELS = {"MCF", "SoRec", "VMF"}
 
 
 def adapt(model: Any) -> BaseModel:
-    """Read a Cornac model, with its raw ids. Scores are those of `model.score(user)`."""
+    """Read a Cornac model, with its raw ids. Scores are those of `model.rank(user)`."""
     lineage = {cls.__name__ for cls in type(model).__mro__}
     if "Recommender" not in lineage:
         raise unsupported(model)
     if lineage & {"NextItemRecommender", "NextBasketRecommender"}:
         raise unsupported(model, "it scores sequences, not users")
+    if "BaseANN" in lineage:
+        if not hasattr(model, "model"):
+            raise unsupported(model, "a saved index has dropped its model, so wrap that model")
+        return adapt(model.model)
     if not model.is_fitted:
         raise unfitted(model)
 
@@ -37,6 +43,10 @@ def adapt(model: Any) -> BaseModel:
     base.item_ids = sorted(model.iid_map, key=model.iid_map.get)[: model.num_items]
     if lineage & RATING_MODELS and model.min_rating < model.max_rating:
         base.feedback = "ratings"
+        if not _has_own_ranking(model):
+            base.rating_range = float(model.min_rating), float(model.max_rating)
+            is_non_linear = "PMF" in lineage and model.variant == "non_linear"
+            base.scores_logits = is_non_linear or bool(lineage & LOGIT_MODELS)
     else:
         base.feedback = "implicit"
     if hasattr(model, "train_set"):  # A saved model has dropped it.
@@ -49,6 +59,8 @@ def adapt(model: Any) -> BaseModel:
 def _read(model: Any, lineage: set[str]) -> BaseModel:
     users, items = slice(model.num_users), slice(model.num_items)
     scores = partial(_predict, model)
+    if _has_own_ranking(model):
+        return Predictor(scores, model.num_users, model.num_items)
     if "EASE" in lineage:
         histories = sp.csr_matrix(model.U, dtype=np.float32, copy=True)
         return verified(ItemSimilarities(np.array(model.B, np.float32), histories), scores)
@@ -64,6 +76,12 @@ def _read(model: Any, lineage: set[str]) -> BaseModel:
     return Predictor(scores, model.num_users, model.num_items)
 
 
+def _has_own_ranking(model: Any) -> bool:
+    """EFM and other aspect models recommend by more than their predicted rating."""
+    return sum("rank" in vars(cls) for cls in type(model).__mro__) > 1
+
+
 def _predict(model: Any, users: Rows, items: Rows) -> Floats:
-    scores = [np.ravel(model.score(int(user)))[items] for user in users]
+    score = (lambda user: model.rank(user)[1]) if _has_own_ranking(model) else model.score
+    scores = [np.ravel(score(int(user)))[items] for user in users]
     return np.reshape(scores, (len(users), len(items)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,10 @@ def adapt(model: Any) -> BaseModel:
         raise unsupported(model)
     if model.item_factors is None or model.user_factors is None:
         raise unfitted(model)
+    if model.item_factors.dtype == np.float16:  # from a GPU; implicit can't rank these on the CPU
+        model = copy(model)
+        model.user_factors = model.user_factors.astype(np.float32)
+        model.item_factors = model.item_factors.astype(np.float32)
     return verified(_factors(model), partial(_scores, model, None))
 
 
@@ -78,7 +83,8 @@ def _scores(model: Any, histories: Sparse | None, users: Rows, items: Rows) -> F
 def _read_saved(path: Path) -> BaseModel:
     try:
         with np.load(path, allow_pickle=False) as file:
-            saved = dict(file)
+            # A random generator is saved as a pickle, and has no part in the scores.
+            saved = {name: file[name] for name in file if name != "random_state"}
     except (OSError, ValueError, EOFError, BadZipFile) as error:
         raise ModelError(f"Can't read {str(path)!r} ({error}). Save the model again.") from None
     if {"user_factors", "item_factors", "regularization"} <= saved.keys():

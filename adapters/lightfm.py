@@ -46,6 +46,7 @@ def adapt(model: Any, *, item_features: Any = None, user_features: Any = None) -
         trained_users=_updated(model, users, model.user_bias_gradients),
         trained_items=_updated(model, items, model.item_bias_gradients),
     )
+    base.has_features = user_features is not None, item_features is not None
     predict = partial(model.predict, item_features=items, user_features=users)
     return verified(base, Predictor(predict, base.n_users, base.n_items, pairwise=True).predict)
 
@@ -53,16 +54,27 @@ def adapt(model: Any, *, item_features: Any = None, user_features: Any = None) -
 class _Representations(Factors):
     """Factors that take the interactions' shape as a second sign of a missing feature matrix."""
 
+    has_features: tuple[bool, bool]  # users, and items
+
     def with_interactions(self, interactions: Sparse | None) -> Factors:
-        if interactions is not None and interactions.shape != (self.n_users, self.n_items):
+        rows = self.n_users, self.n_items
+        shape = rows if interactions is None else interactions.shape
+        # A feature matrix may go on past the interactions, to cold rows that are left out here.
+        sides = zip(shape, rows, self.has_features, strict=True)
+        if not all(given == own or (given < own and longer) for given, own, longer in sides):
             raise ModelError(
-                f"The interactions have shape {interactions.shape}, but the LightFM model has "
-                f"{self.n_users} user rows and {self.n_items} item rows. Pass the training matrix. "
-                f"If this is it, the model was trained with features. {PASS_FEATURES}"
+                f"The interactions have shape {shape}, but the LightFM model has "
+                f"{self.n_users} user rows and {self.n_items} item rows. Pass the training matrix."
+                + f" If this is it, the model was trained with features. {PASS_FEATURES}"
+                * (not all(self.has_features))
             )
-        base = Factors(self.users, self.items, self.user_bias, self.item_bias)
+        users, items = map(slice, shape)
+        base = Factors(
+            self.users[users], self.items[items], self.user_bias[users], self.item_bias[items]
+        )
         # These stay guesses for the interactions to narrow: WARP also updates items nobody chose.
-        base.trained_users, base.trained_items = self.trained_users, self.trained_items
+        base.trained_users = self.trained_users[users]
+        base.trained_items = self.trained_items[items]
         return base
 
 

@@ -32,9 +32,12 @@ class _Decomposition(BaseModel):
     """The item side of a model that scores `inverse_transform(transform(interactions))`."""
 
     n_users = 0
+    drops_integer_ids = True
 
     def __init__(self, model: Any) -> None:
+        # Its copy shares the output settings, so they are replaced and not changed.
         self.model = copy(model)
+        self.model._sklearn_output_config = {"transform": "default"}
         self.n_items = model.components_.shape[1]
         if hasattr(model, "feature_names_in_"):  # It was fitted on a table with a column per item.
             self.item_ids = model.feature_names_in_.tolist()

@@ -102,6 +102,19 @@ def check_join(table: IdMap, item_ids: IdMap, are_rows: bool, expected: Mask, n_
         )
 
 
+def refuse_ids_with_gaps(table: IdMap, expected: Mask) -> None:
+    """Refuse integer ids that skip a trained row and run past the last: they aren't row numbers."""
+    missing = np.flatnonzero(expected & (table.rows(np.arange(len(expected))) < 0))
+    beyond = [id_ for id_ in table.ids.tolist() if type(id_) is int and id_ >= len(expected)]
+    if len(missing) and beyond:
+        raise IdError(
+            f"The model keeps no integer column names, so its items are 0 to {len(expected) - 1}. "
+            f"But the table lacks {examples(missing.tolist())} and has {examples(beyond)}.",
+            "Pass item_ids= in column order, such as the columns of the table it was fitted on.",
+            code="ids_are_rows",
+        )
+
+
 def refuse_negative_rows(ids: NDArray[Any]) -> None:
     if negative := [id_ for id_ in ids.tolist() if type(id_) is int and id_ < 0]:
         raise IdError(

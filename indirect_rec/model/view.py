@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indirect_rec.adapting import TOLERANCE
 from indirect_rec.arrays import Floats, ItemRows, Mask, Positions, Rows, UserRows
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities, checked_predictions
 from indirect_rec.caching import lazy
+from indirect_rec.errors import ModelError
 from indirect_rec.numerics.kernels import Matrix, OutMask, OutVector, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part, renamed
@@ -16,6 +18,7 @@ from indirect_rec.parts import part, renamed
 MAX_PREDICTIONS = 1 << 22  # in one call to the model
 # Probe users stand in for the factors of a model that has none: as many as fit in 128 MB.
 MIN_PROBES, MAX_PROBES, MAX_PROBE_CELLS = 32, 256, 1 << 25
+REPEATED_ITEMS = 64
 
 
 @part("base", 2, {1: renamed(profiles="item_vectors")})
@@ -52,6 +55,7 @@ class ModelView:
         else:
             count = np.clip(MAX_PROBE_CELLS // len(item_rows), MIN_PROBES, MAX_PROBES)
             item_vectors = np.ascontiguousarray(_in_pieces(model, users[:count], item_rows).T)
+            _check_repeats(model, users[:2], item_rows[:REPEATED_ITEMS])
         centre = item_vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = item_vectors - centre
         covariance = centred.T @ centred / len(centred)
@@ -131,6 +135,17 @@ class ModelView:
         agreement = (agreement - agreement.mean(axis=1, keepdims=True)).clip(0) ** 2 + 1e-12
         mixture = agreement / agreement.sum(axis=1, keepdims=True)
         return mixture.astype(np.float32) @ self.item_vectors[positions].T
+
+
+def _check_repeats(model: BaseModel, users: UserRows, items: ItemRows) -> None:
+    first, second = (_in_pieces(model, users, items) for _ in range(2))
+    if np.abs(first - second).max() > TOLERANCE * np.abs(first).max():
+        user, item = np.unravel_index(np.abs(first - second).argmax(), first.shape)
+        raise ModelError(
+            f"The model scored user row {users[user]} and item row {items[item]} as "
+            f"{first[user, item]:.6g}, and then as {second[user, item]:.6g}. Its scores must "
+            "repeat: turn off dropout and sampling, as eval() does for a PyTorch module."
+        )
 
 
 def _in_pieces(model: BaseModel, users: Rows, items: Rows) -> Floats:

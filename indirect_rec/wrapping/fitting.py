@@ -19,7 +19,7 @@ from indirect_rec.data.arrivals import first_event_times
 from indirect_rec.data.events import Events, matrix_events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import IdMap, id_hashes, type_hint
-from indirect_rec.data.joining import check_join
+from indirect_rec.data.joining import check_join, refuse_ids_with_gaps
 from indirect_rec.data.log import EventLog
 from indirect_rec.data.model_ids import ModelIds
 from indirect_rec.data.table import Table
@@ -59,6 +59,8 @@ def fit(
     ids, trained, in_table = training.ids, training.trained_items, IdMap(table.ids)
     expected = trained if excused is None else trained & ~excused
     check_join(in_table, ids.items, ids.items_are_rows, expected, len(ids.users))
+    if training.may_have_lost_ids:
+        refuse_ids_with_gaps(in_table, expected)
 
     item_rows, trained_users = _in_hash_order(ids.items, trained), training.trained_users
     base = ModelView.of(

@@ -29,12 +29,14 @@ class Training:
     matrix: Sparse | None  # in the model's rows
     times: Floats | None  # of the matrix's entries
     beyond_the_model: Events  # interactions with items that have no row
+    may_have_lost_ids: bool = False
 
     @classmethod
     def read(
         cls, model: Any, interactions: Any, user_ids: Any, item_ids: Any, id_column: str
     ) -> Training:
         model, matrix, events = as_base_model(model), None, None
+        drops_ids = model.drops_integer_ids
         if is_matrix(interactions):
             matrix = read_matrix(interactions, "interactions")
         elif interactions is not None:
@@ -71,7 +73,7 @@ class Training:
             # These are saved whole, and their own ids may sit in any container. `ids` has them.
             model = copy(model)
             model.user_ids = model.item_ids = None
-        return cls(model, ids, matrix, times, beyond)
+        return cls(model, ids, matrix, times, beyond, drops_ids and items is None)
 
     @property
     def trained_users(self) -> Mask:

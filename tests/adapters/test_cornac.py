@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 
+from indirect_rec import load, wrap
 from indirect_rec.adapting import as_base_model
 from indirect_rec.base_model import Factors, ItemSimilarities, Predictor
 from indirect_rec.errors import ModelError
@@ -99,3 +100,59 @@ def test_vectors_that_are_not_the_whole_score_give_way_to_predictions():
 def test_a_sequence_model_is_refused():
     with pytest.raises(ModelError, match="sequences"):
         as_base_model(cornac.models.SPop())
+
+
+def training_set(data):
+    return cornac.data.Dataset.from_uir(list(data.events.itertuples(index=False)), seed=0)
+
+
+@pytest.mark.parametrize("variant", ["non_linear", "linear"])
+def test_a_visitor_scores_as_the_pmf_user_with_the_same_ratings(variant):
+    data = planted("ratings")
+    model = cornac.models.PMF(k=4, learning_rate=0.01, max_iter=50, variant=variant, seed=0)
+    rec = wrap(model.fit(training_set(data)), data.items, interactions=data.events)
+    users, items = list(model.uid_map)[:20], list(model.iid_map)
+    histories = [data.events.query(f"user_id == {u}").set_index("item_id").weight for u in users]
+    own = rec.score_matrix(users, items)
+    visitors = rec.score_matrix([None] * 20, items, history=histories)
+    assert np.abs(visitors - own).mean() < 0.3 * own.std()
+    assert abs(rec.score_matrix([None], items).mean() - own.mean()) < 0.3 * own.std()
+
+
+def test_a_model_with_its_own_ranking_is_read_by_it():
+    data = planted("ratings")
+    rows = list(data.events.itertuples(index=False))
+    opinions = [(u, i, [(f"aspect{i % 5}", "so", stars - 3)]) for u, i, stars in rows]
+    sentiment = cornac.data.SentimentModality(data=opinions)
+    split = cornac.eval_methods.BaseMethod.from_splits(rows, rows[:1], sentiment=sentiment, seed=0)
+    model = cornac.models.EFM(4, 4, num_most_cared_aspects=2, max_iter=20, seed=0)
+    rec = wrap(model.fit(split.train_set), data.items, interactions=data.events)
+    items = list(model.iid_map)
+    for user in list(model.uid_map)[:5]:
+        ours = rec.recommend(user, 10, candidates=items, exclude_seen=False).ids
+        assert ours == list(model.recommend(user, k=10))
+
+
+def test_an_approximate_model_is_read_through_to_its_factors():
+    pytest.importorskip("annoy")
+    train = training_set(planted())
+    model = TestBPR().create(None).fit(train)
+    index = cornac.models.AnnoyANN(model, seed=0).fit(train)
+    np.testing.assert_array_equal(as_base_model(index).items, model.i_factors)
+    with pytest.raises(ModelError, match="dropped its model"):
+        as_base_model(copy.deepcopy(index))
+
+
+@pytest.mark.filterwarnings("ignore:The items' content predicts")
+def test_a_network_is_refused_while_its_dropout_is_on(tmp_path):
+    pytest.importorskip("torch")
+    data = planted()
+    model = cornac.models.RecVAE(hidden_dim=16, latent_dim=4, n_epochs=2, seed=0, verbose=False)
+    model.fit(training_set(data))
+    wrap(model, data.items, strategy="nearest").save(tmp_path / "rec")
+    user, item = data.user_ids[0], data.item_ids[0]
+    own = model.score(model.uid_map[user], model.iid_map[item])
+    assert load(tmp_path / "rec", model).score(user, item) == pytest.approx(own)
+    model.recvae_model.train()
+    with pytest.raises(ModelError, match=r"must repeat.*eval\(\)"):
+        wrap(model, data.items)

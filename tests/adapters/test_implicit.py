@@ -128,3 +128,18 @@ def test_a_subclass_that_scores_differently_is_refused():
 
     with pytest.raises(ModelError, match=r"adapter computes.*Predictor"):
         as_base_model(fitted(Doubled()))
+
+
+def test_a_float16_model_is_read():
+    model = fitted(TestALS().create(None))
+    model.user_factors = model.user_factors.astype(np.float16)
+    model.item_factors = model.item_factors.astype(np.float16)
+    assert_array_equal(as_base_model(model).items, model.item_factors)
+    assert model.item_factors.dtype == np.float16
+
+
+def test_a_file_that_holds_a_random_generator_is_read(tmp_path):
+    seeded = SEEDED | {"random_state": np.random.default_rng(0)}
+    model = fitted(AlternatingLeastSquares(4, **seeded))
+    model.save(tmp_path / "model.npz")
+    assert_array_equal(as_base_model(tmp_path / "model.npz").items, model.item_factors)

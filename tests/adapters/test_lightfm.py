@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from indirect_rec import wrap
 from indirect_rec.adapters.lightfm import adapt
 from indirect_rec.adapting import as_base_model
 from indirect_rec.errors import ModelError
@@ -76,3 +77,15 @@ def test_a_feature_matrix_of_the_wrong_width_is_refused():
     model = lightfm.LightFM(4, random_state=0).fit(planted().matrix, item_features=ITEM_FEATURES)
     with pytest.raises(ModelError, match=r"\(63, 60\).*63 item features"):
         adapt(model, item_features=ITEM_FEATURES.T)
+
+
+def test_feature_rows_past_the_interactions_are_new_items():
+    data, features = planted(), with_topics(N_ITEMS + 3)
+    model = lightfm.LightFM(4, loss="bpr", random_state=0)
+    model.fit(data.matrix, item_features=features, epochs=30)
+    titles = [*data.items["title"], *data.items["title"][:3]]
+    items = {row: {"title": title} for row, title in enumerate(titles)}
+    rec = wrap(adapt(model, item_features=features), items, interactions=data.matrix)
+    own = model.predict(0, np.arange(5), item_features=features)
+    np.testing.assert_allclose(rec.score_matrix([0], range(5))[0], own, atol=1e-5)
+    assert rec.explain(0, N_ITEMS).source == "content"

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from indirect_rec.testing import AdapterContract
+from indirect_rec import wrap
+from indirect_rec.errors import ModelError
+from indirect_rec.testing import AdapterContract, planted
 
 surprise = pytest.importorskip("surprise")
 
@@ -42,3 +44,9 @@ class TestNMF(Surprise):
 class TestKNN(Surprise):
     def create(self, data):
         return surprise.KNNBasic(k=5, verbose=False)
+
+
+def test_a_model_that_scores_at_random_is_refused():
+    data = planted("ratings")
+    with pytest.raises(ModelError, match="must repeat"):
+        wrap(TestSVD().fit(surprise.NormalPredictor(), data), data.items)
