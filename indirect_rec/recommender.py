@@ -38,8 +38,8 @@ from indirect_rec.model.term import TermSettings
 from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.serving import writes
-from indirect_rec.serving.fingerprint import for_serving
-from indirect_rec.serving.live import Live
+from indirect_rec.serving.fingerprint import as_state, for_serving
+from indirect_rec.serving.live import Head, Live
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.schema import Schema
 from indirect_rec.serving.state import State
@@ -108,13 +108,13 @@ def wrap(
     table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
     now = clock()
     state = with_profiles(fit(training, table, options, now), training, users, now)
-    return Recommender(Live(state, None, False), clock)
+    return Recommender(Live(Head(state)), clock)
 
 
 def load(path: Path, model: Any = None, *, clock: Clock = time.time) -> Recommender:
     """Open a saved folder, memory-mapped. Only a predict-function model must be passed again."""
     saved, checkout = storage.read(path)
-    return Recommender(Live(for_serving(saved, model), checkout, True), clock)
+    return Recommender(Live(Head(for_serving(as_state(saved), model), checkout)), clock)
 
 
 class Recommender:
@@ -132,7 +132,7 @@ class Recommender:
 
         Changes to either don't reach the other. The copy is not tied to a saved folder.
         """
-        return Recommender(Live(self.state, None, False), clock or self._clock)
+        return Recommender(Live(Head(self.state)), clock or self._clock)
 
     def with_users(
         self,
@@ -148,7 +148,7 @@ class Recommender:
         """
         check_on_unknown(on_unknown, "skip", "fallback")
         state = with_users(self.state, user_ids, vectors, interactions, on_unknown)
-        return Recommender(Live(state, None, False), self._clock)
+        return Recommender(Live(Head(state)), self._clock)
 
     @property
     def clock(self) -> Clock:
@@ -168,7 +168,7 @@ class Recommender:
     @property
     def state(self) -> State:
         """The current snapshot, for code that extends the library. It never changes."""
-        return self._live.state
+        return self._live.head.state
 
     def __repr__(self) -> str:
         summary = self.summary()
@@ -383,11 +383,7 @@ class Recommender:
         """Add items, or replace their records. An `expires_at` column retires them on time."""
         with self._live.lock:
             records, now = writes.read_new_items(self.state, items, id_column), self._clock()
-
-            def add(state: State) -> State:
-                return writes.add(state, records, now)
-
-            self._live.commit(add(self.state), add, len(records))
+            self._live.commit(writes.add(self.state, records, now), now, records=records)
 
     def remove_items(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
         """Stop recommending items. They still count in histories and as donors."""
@@ -395,7 +391,9 @@ class Recommender:
         checked = id_array(ids, "ids")
         with self._live.lock:
             state = writes.remove(self.state, checked, on_unknown)
-            self._live.commit(state, lambda s: writes.remove(s, checked, "skip"), len(checked))
+            if on_unknown == "skip":
+                checked = checked[state.catalogue.places(checked) >= 0]
+            self._live.commit(state, self._clock(), removals=checked)
 
     def observe(self, events: Any, *, on_unknown: OnUnknown = "error") -> writes.Observed:
         """Take in events since training: they count as seen, and warm new items up.
@@ -407,7 +405,9 @@ class Recommender:
             now = self._clock()
             read = writes.read_new_events(self.state, events, now)
             state, counts = writes.observe(self.state, read, on_unknown, now)
-            self._live.commit(state, lambda s: writes.observe(s, read, "skip", now)[0], len(read))
+            if counts.skipped:
+                read = read.take(state.catalogue.places(read.items) >= 0)
+            self._live.commit(state, now, events=read)
         return counts
 
     def rewrap(
@@ -423,32 +423,38 @@ class Recommender:
     ) -> Recommender:
         """A new recommender on a retrained model, with this one's catalogue and unlearned events.
 
-        `wrap`'s options carry over unless given again. Id lists and interactions never do.
+        `wrap`'s options carry over unless given again. Id lists and interactions never do. Writes
+        that arrive meanwhile reach both recommenders.
         """
-        with self._live.lock:
-            old, checkout = self.state, self._live.checkout
-        training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
-        users = options.pop("users", old.profiles and old.profiles.table)
-        state = refit(
-            old, training, old.options.changed(options), trained_until, keep_settings, self._clock()
-        )
-        state = with_profiles(state, training, users, self._clock())
-        return Recommender(Live(state, checkout, False), self._clock)
+
+        def fitted(old: State) -> State:
+            now = self._clock()
+            training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
+            users = options.pop("users", old.profiles and old.profiles.table)
+            changed = old.options.changed(options)
+            state = refit(old, training, changed, trained_until, keep_settings, now)
+            return with_profiles(state, training, users, now)
+
+        return Recommender(self._live.retrained(fitted, self._clock), self._clock)
 
     # Saving and sharing
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
-        """Write a folder, atomically. If another writer saved there since, it takes `overwrite`."""
-        self._live.save(path, overwrite)
+        """Write a folder, atomically. To replace a version that it hasn't read takes `overwrite`."""
+        self._live.save(path, overwrite, self._clock())
 
-    def refresh(self, *, discard_changes: bool = False) -> bool:
-        """Pick up the folder's newest version, if there is one, and redo unsaved changes on it."""
-        return self._live.refresh(discard_changes)
+    def refresh(self, *, discard_changes: bool = False, model: Any = None) -> bool:
+        """Pick up the folder's newest version, if there is one, and redo unsaved changes on it.
+
+        `model` is as for `load`: the new predict function, if another process saved a retrain.
+        """
+        return self._live.refresh(discard_changes, model, self._clock)
 
     @property
     def version(self) -> int:
         """The number of the folder's version that was last saved or read; 0 if there is none."""
-        return self._live.checkout.version if self._live.checkout else 0
+        checkout = self._live.head.checkout
+        return checkout.version if checkout else 0
 
     def item_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
         """Live items as vectors, whose products with `user_vectors` are scores less `history`."""

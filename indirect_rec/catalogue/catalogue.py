@@ -3,6 +3,9 @@
 The first segment holds the known items. Adding or editing appends a segment, and marks what it
 replaces; small segments merge as they pile up. An entry's *place* counts through all segments.
 Its *key* is its position if it is a known item, wherever its entry is, and otherwise its place.
+
+Items that departed long ago are forgotten, unless a history needs them. Those move to *archives*:
+segments that come second, that no search enters, and that merge only with each other.
 """
 
 from __future__ import annotations
@@ -25,7 +28,7 @@ from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
 
 LIVE, REMOVED, REPLACED = 0, 1, 2
-# Clicks and histories can name an item for a while after it goes; this many are remembered.
+# Clicks and histories can name an item for a while after it goes; this many are left in place.
 RECENTLY_RETIRED = 1000
 # Up to this many items, a Python loop beats the fixed cost of array calls.
 FEW = 20
@@ -52,8 +55,9 @@ class Catalogue:
     def place(self, id_: Id) -> int:
         """Where the item's entry is, even if it is removed or expired; -1 if there is none."""
         for number in range(len(self.segments) - 1, -1, -1):
-            if (row := self.segments[number].ids.row(id_)) >= 0:
-                return -1 if self.status[number][row] == REPLACED else self.starts[number] + row
+            row = self.segments[number].ids.row(id_)
+            if row >= 0 and self.status[number].item(row) != REPLACED:
+                return self.starts[number] + row
         return -1
 
     def places(self, ids: NDArray[Any]) -> Places:
@@ -107,10 +111,25 @@ class Catalogue:
         return ~self.is_removed(places) & (self.gather(places, lambda e: e.expires) > now)
 
     def live_places(self, now: float) -> Places:
-        pairs = zip(self.segments, self.status, strict=True)
-        return np.flatnonzero(
-            np.hstack([(s == LIVE) & (g.entries.expires > now) for g, s in pairs])
+        return np.concatenate(
+            [
+                start + np.flatnonzero((status == LIVE) & (segment.entries.expires > now))
+                for segment, status, start in zip(
+                    self.segments, self.status, self.starts, strict=False
+                )
+                if not segment.is_archive
+            ]
         )
+
+    def were_forgotten(self, ids: NDArray[Any]) -> Mask:
+        """Which of these items departed, and have no entry any more."""
+        if not self.forgotten:
+            return np.zeros(len(ids), bool)
+        return np.isin(id_hashes(ids), np.concatenate(self.forgotten)) & (self.places(ids) < 0)
+
+    @property
+    def column_names(self) -> set[str]:
+        return set().union(*(segment.entries.records.columns for segment in self.segments))
 
     def current_places(self) -> tuple[Places, Mask]:
         """The place of every item, live or not, and whether each was removed."""
@@ -125,38 +144,80 @@ class Catalogue:
             status[number][rows] = mark
         return replace(self, status=tuple(status))
 
-    def with_entries(
-        self, entries: Entries, removed: Mask, has_events: Callable[[Id], bool], now: float
-    ) -> Catalogue:
+    def with_entries(self, entries: Entries, removed: Mask) -> Catalogue:
         """Add entries, replacing those with the same ids."""
         if not len(entries):
             return self
         earlier = self.places(entries.records.ids)
         marked = self.marked(earlier[earlier >= 0], REPLACED)
-        runs = [*(segment.entries for segment in self.segments), entries]
-        status = [*marked.status, removed.astype(np.uint8)]
-        # Sizes count live entries, so that a segment is swept once most of it has gone.
-        sizes = [len(marks) - int(np.count_nonzero(marks)) for marks in status[1:-1]]
-        first = 1 + first_to_merge([*sizes, len(entries)])
-        merged, marks = Entries.stack(runs[first:]), np.concatenate(status[first:])
+        return marked._joined(entries, removed.astype(np.uint8), is_archive=False)
 
-        kept, forgotten = marks != REPLACED, self.forgotten
-        retired = np.flatnonzero(
-            kept & (merged.known < 0) & ((marks > 0) | (merged.expires <= now))
+    def forgetting(self, ids: NDArray[Any]) -> Catalogue:
+        """Note that these items, which have no entry or are about to lose it, have departed."""
+        if not len(ids):
+            return self
+        hashes = [*self.forgotten, id_hashes(ids)]
+        first = first_to_merge([len(run) for run in hashes])
+        return replace(self, forgotten=(*hashes[:first], np.unique(np.concatenate(hashes[first:]))))
+
+    def swept(self, were_clicked: Callable[[NDArray[Any]], Mask], now: float) -> Catalogue:
+        """Clear the departed items out of each segment that they have come to dominate."""
+        for number in range(self._first_active, len(self.segments)):
+            segment = self.segments[number]
+            departed = np.count_nonzero(self.status[number]) + segment.n_expired(now)
+            if departed > max(len(segment) // 2, 2 * RECENTLY_RETIRED):
+                return self._without_retired(number, were_clicked, now).swept(were_clicked, now)
+        return self
+
+    @property
+    def _first_active(self) -> int:
+        return 1 + sum(segment.is_archive for segment in self.segments)
+
+    def _without_retired(
+        self, number: int, were_clicked: Callable[[NDArray[Any]], Mask], now: float
+    ) -> Catalogue:
+        entries, marks = self.segments[number].entries, self.status[number]
+        is_kept = marks != REPLACED
+        departed = np.flatnonzero(is_kept & ((marks == REMOVED) | (entries.expires <= now)))
+        retired = departed[:-RECENTLY_RETIRED]
+        is_kept[retired] = False
+        ids = entries.records.ids[retired]
+        is_needed = (entries.known[retired] >= 0) | were_clicked(ids)
+
+        rest = self.forgetting(ids[~is_needed])._spliced(
+            number, number + 1, entries, marks, is_kept
         )
-        spare = [row for row in retired[:-RECENTLY_RETIRED] if not has_events(_id_at(merged, row))]
-        if spare:
-            kept[spare] = False
-            hashes = [*forgotten, id_hashes(merged.records.ids[spare])]
-            oldest = first_to_merge([len(run) for run in hashes])
-            forgotten = (*hashes[:oldest], np.unique(np.concatenate(hashes[oldest:])))
-        if not kept.all():
-            merged = merged.take(np.flatnonzero(kept))
-            merged = replace(merged, records=merged.records.without_empty_columns())
-        segment = Segment.of(merged)
-        return Catalogue(
-            (*self.segments[:first], segment), (*status[:first], marks[kept]), forgotten
-        )
+        if not is_needed.any():
+            return rest
+        archived = entries.take(retired[is_needed])
+        return rest._joined(archived, np.full(len(archived), REMOVED, np.uint8), is_archive=True)
+
+    def _joined(self, entries: Entries, marks: Rows, *, is_archive: bool) -> Catalogue:
+        """Put entries after the other segments of their kind, merging the smallest of those."""
+        active = self._first_active
+        start, stop = (1, active) if is_archive else (active, len(self.segments))
+        first = start + first_to_merge([*map(len, self.segments[start:stop]), len(entries)])
+        merged = Entries.stack([*(each.entries for each in self.segments[first:stop]), entries])
+        marks = np.concatenate([*self.status[first:stop], marks])
+        return self._spliced(first, stop, merged, marks, marks != REPLACED, is_archive)
+
+    def _spliced(
+        self,
+        first: int,
+        stop: int,
+        entries: Entries,
+        marks: Rows,
+        is_kept: Mask,
+        is_archive: bool = False,
+    ) -> Catalogue:
+        """Replace a range of segments by one that holds the kept entries, if there are any."""
+        if not is_kept.all():
+            entries = entries.take(np.flatnonzero(is_kept))
+            entries = replace(entries, records=entries.records.without_empty_columns())
+        segments, status = list(self.segments), list(self.status)
+        segments[first:stop] = [Segment.of(entries, is_archive=is_archive)] if len(entries) else []
+        status[first:stop] = [marks[is_kept]] if len(entries) else []
+        return Catalogue(tuple(segments), tuple(status), self.forgotten)
 
     def _by_segment(self, places: Places) -> Iterator[tuple[int, Rows, Rows]]:
         """Each segment that holds any of the places, which of them, and their rows in it."""
@@ -178,7 +239,3 @@ class Catalogue:
         order = np.empty(len(places), np.int64)
         order[np.concatenate([which for _, which, _ in groups])] = np.arange(len(places))
         return taken(stacked(pieces), order)
-
-
-def _id_at(entries: Entries, row: int) -> Id:
-    return entries.records.ids.item(row)

@@ -21,6 +21,7 @@ from indirect_rec.parts import Fields, part, renamed
 
 SOURCES = ("base", "content", "events", "fallback", "freshness")
 BASE, CONTENT, EVENTS, FALLBACK, FRESHNESS = range(len(SOURCES))
+_NO_ROWS = np.zeros(0, int)
 
 
 def _with_term_values(saved: Fields) -> Fields:
@@ -81,16 +82,28 @@ class Segment:
     mips: MipsIndex
 
     @classmethod
-    def of(cls, entries: Entries, ids: IdMap | None = None) -> Segment:
+    def of(cls, entries: Entries, ids: IdMap | None = None, *, is_archive: bool = False) -> Segment:
         ids = IdMap(entries.records.ids) if ids is None else ids
-        return cls(entries, ids, entries.scoring.mips())
+        return cls(entries, ids, entries.scoring.mips(items=_NO_ROWS if is_archive else None))
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def is_archive(self) -> bool:
+        """Whether it holds only removed items, and so has nothing to search."""
+        return not len(self.mips.items)
+
+    def n_expired(self, now: float) -> int:
+        return int(self._expiries.searchsorted(now, "right"))
+
+    @lazy
+    def _expiries(self) -> Floats:
+        return np.sort(self.entries.expires)
+
     @lazy
     def by_popularity(self) -> MipsIndex:
-        return self.entries.scoring.mips(by_popularity=True)
+        return self.entries.scoring.mips(True, _NO_ROWS if self.is_archive else None)
 
     @lazy
     def index(self) -> ExactIndex:

@@ -11,20 +11,22 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Id, Mask, Rows
-from indirect_rec.caching import lazy
-from indirect_rec.data.ids import IdMap, id_array
+from indirect_rec.arrays import Mask, Rows
+from indirect_rec.data.ids import id_array
 from indirect_rec.data.reading import frame_columns
 from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import EventError, examples
-from indirect_rec.numerics.sparse import offsets
-from indirect_rec.parts import part
+from indirect_rec.parts import Fields, part
 
 KINDS = ("click", "shown")
 LARGEST_WEIGHT = 1e15
 
 
-@part("events")
+def _with_dated(saved: Fields) -> Fields:
+    return saved | {"dated": np.zeros(len(saved["times"]), bool)}
+
+
+@part("events", 2, {1: _with_dated})
 @dataclass(eq=False, repr=False)
 class Events:
     """Who met what, by id. A weight or a time that wasn't given is NaN."""
@@ -34,6 +36,11 @@ class Events:
     weights: NDArray[np.float64]
     times: NDArray[np.float64]
     shown: Mask  # an impression without a click
+    dated: Mask = None  # type: ignore[assignment]  # came with a time; it outlasts filling in
+
+    def __post_init__(self) -> None:
+        if self.dated is None:
+            self.dated = ~np.isnan(self.times)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -48,36 +55,6 @@ class Events:
         if not pieces:
             return cls(*(np.zeros(0, dtype) for dtype in (int, int, float, float, bool)))
         return cls(*(np.concatenate([getattr(p, f.name) for p in pieces]) for f in fields(cls)))
-
-    @lazy
-    def clicks_by_user(self) -> Groups:
-        return Groups.of(self.users, ~self.shown)
-
-    @lazy
-    def clicks_by_item(self) -> Groups:
-        return Groups.of(self.items, ~self.shown)
-
-
-@dataclass(eq=False, repr=False)
-class Groups:
-    """The rows that hold each id, in order."""
-
-    ids: IdMap
-    starts: Rows
-    rows: Rows
-
-    @classmethod
-    def of(cls, ids: NDArray[Any], kept: Mask) -> Groups:
-        rows = np.flatnonzero(kept)
-        codes, distinct = pd.factorize(ids[rows])
-        return cls(IdMap(distinct), offsets(np.bincount(codes)), rows[codes.argsort(kind="stable")])
-
-    def __contains__(self, id_: Id) -> bool:
-        return self.ids.row(id_) >= 0
-
-    def __getitem__(self, id_: Id) -> Rows:
-        group = self.ids.row(id_)
-        return self.rows[self.starts[group] : self.starts[group + 1]]
 
 
 def is_matrix(events: Any) -> bool:

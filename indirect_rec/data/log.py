@@ -3,22 +3,46 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Floats, Id, Rows
+from indirect_rec.arrays import Floats, Id, Mask, Rows
+from indirect_rec.caching import derived, lazy
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.ids import IdMap
+from indirect_rec.numerics.sparse import offsets
 from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
+
+# A merged run is indexed and saved anew, and indexing holds the interpreter's lock. So no merge
+# exceeds this many events, or, to keep the runs few, this share of a very long log.
+LONGEST_MERGE, LARGEST_MERGED_SHARE = 1 << 16, 1 / 8
+
+
+class _Histories(NamedTuple):
+    """The rows of one run's clicks, by user and then by time."""
+
+    users: IdMap
+    groups: dict[Id, int]
+    starts: Rows
+    rows: Rows
+
+    @classmethod
+    def of(cls, run: Events) -> _Histories:
+        rows = np.flatnonzero(~run.shown)
+        codes, distinct = pd.factorize(run.users[rows])
+        users, order = IdMap(distinct), np.lexsort((run.times[rows], codes))
+        return cls(users, users.lookup, offsets(np.bincount(codes)), rows[order])
 
 
 @part("event_log")
 @dataclass(eq=False, repr=False)
 class EventLog:
-    """Immutable runs of events, oldest and largest first.
+    """Immutable runs of events, in the order in which they came.
 
     Every time is filled in. A weight of NaN marks an event that a retrained model has already
     learned from, and that now only counts as seen.
@@ -33,42 +57,49 @@ class EventLog:
         if not len(events):
             return self
         runs = (*self.runs, events)
-        first = first_to_merge([len(run) for run in runs])
+        sizes = [len(run) for run in runs]
+        first = first_to_merge(sizes, max(LONGEST_MERGE, LARGEST_MERGED_SHARE * sum(sizes)))
         return EventLog((*runs[:first], Events.stack(runs[first:])))
 
-    def has_user(self, user: Id) -> bool:
-        return any(user in run.clicks_by_user for run in self.runs)
+    @lazy
+    def clickers(self) -> list[IdMap]:
+        """The users who clicked in each run. Asking for them indexes any run that is new."""
+        return [index.users for _, index in self._indexed_runs]
 
-    def has_item(self, item: Id) -> bool:
-        return any(item in run.clicks_by_item for run in self.runs)
+    def has_user(self, user: Id) -> bool:
+        for _, index in self._indexed_runs:  # noqa: SIM110 - any() takes twice as long
+            if user in index.groups:
+                return True
+        return False
 
     def history_of(self, user: Id) -> tuple[NDArray[Any], Floats]:
         """The items that the user clicked and the weights, in time order."""
-        found = [
-            (run.items, run, run.clicks_by_user[user])
-            for run in self.runs
-            if user in run.clicks_by_user
-        ]
-        return _in_time_order(found)
+        found = []
+        for run, (_, groups, starts, rows) in self._indexed_runs:
+            if (group := groups.get(user)) is not None:
+                found.append((run, rows[starts.item(group) : starts.item(group + 1)]))
+        if not found:
+            return np.zeros(0, int), np.zeros(0)
+        if len(found) == 1:
+            ((run, rows),) = found
+            return run.items[rows], run.weights[rows]
+        order = np.concatenate([run.times[rows] for run, rows in found]).argsort(kind="stable")
+        items = np.concatenate([run.items[rows] for run, rows in found])
+        return items[order], np.concatenate([run.weights[rows] for run, rows in found])[order]
 
-    def audience_of(self, item: Id, most: int) -> tuple[NDArray[Any], Floats, int]:
-        """The users and weights of the item's last clicks, in time order, and the number of all."""
-        found, total = [], 0
-        for run in reversed(self.runs):
-            if item in run.clicks_by_item:
-                rows = run.clicks_by_item[item]
-                found.append((run.users, run, rows[max(len(rows) + total - most, 0) :]))
-                total += len(rows)
-        return *_in_time_order(found[::-1]), total
+    def were_clicked(self, items: NDArray[Any]) -> Mask:
+        found = np.zeros(len(items), bool)
+        for run in self.runs:
+            found |= derived(run, _clicked_items).rows(items) >= 0
+        return found
+
+    @lazy
+    def _indexed_runs(self) -> list[tuple[Events, _Histories]]:
+        return [(run, derived(run, _Histories.of)) for run in self.runs]
 
 
-def _in_time_order(found: list[tuple[NDArray[Any], Events, Rows]]) -> tuple[NDArray[Any], Floats]:
-    if not found:
-        return np.zeros(0, int), np.zeros(0)
-    pieces = [(ids[rows], run.weights[rows], run.times[rows]) for ids, run, rows in found]
-    ids, weights, times = map(np.concatenate, zip(*pieces, strict=True))
-    order = times.argsort(kind="stable")
-    return ids[order], weights[order]
+def _clicked_items(run: Events) -> IdMap:
+    return IdMap(pd.unique(run.items[~run.shown]))
 
 
 def combine_repeats(

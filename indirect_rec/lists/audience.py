@@ -63,7 +63,7 @@ def audience(
 def _everyone(directory: UserDirectory) -> Users:
     ids = directory.ids.ids
     if directory.log.runs:
-        met = pd.unique(np.concatenate([run.clicks_by_user.ids.ids for run in directory.log.runs]))
+        met = pd.unique(np.concatenate([users.ids for users in directory.log.clickers]))
         ids = np.concatenate([ids, met[directory.ids.rows(met) < 0]])
     rows = np.arange(len(ids))
     return Users(ids, np.where(rows < len(directory.ids), rows, -1), None)

@@ -76,13 +76,14 @@ def with_keys(blocked: SparseRows, further: list[Keys]) -> SparseRows:
 
 
 def check_seen_is_known(directory: UserDirectory, users: Users) -> None:
-    """Without interactions or clicks, every user whom the model knows needs a history."""
-    if directory.known.histories is not None or any(
-        len(run.clicks_by_user.rows) for run in directory.log.runs
-    ):
+    """Without interactions, each user whom the model knows needs a history or clicks."""
+    if directory.known.histories is not None:
         return
     histories = users.histories or [None] * len(users.rows)
-    if any(row >= 0 and given is None for row, given in zip(users.rows, histories, strict=True)):
+    if any(
+        row >= 0 and given is None and not directory.log.has_user(user)
+        for user, row, given in zip(users.ids.tolist(), users.rows, histories, strict=True)
+    ):
         raise OptionError(
             "Nothing says which items users have already seen, so they would be recommended again.",
             "Pass the training data as wrap(..., interactions=...), or accept repeats with "

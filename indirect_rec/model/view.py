@@ -9,6 +9,7 @@ import numpy as np
 from indirect_rec.arrays import Floats, ItemRows, Mask, Positions, Rows, UserRows
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities, checked_predictions
 from indirect_rec.caching import lazy
+from indirect_rec.model.refits import RefitWatch
 from indirect_rec.numerics.kernels import Matrix, OutMask, OutVector, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part, renamed
@@ -106,7 +107,21 @@ class ModelView:
         _std(np.ascontiguousarray(user_vectors, np.float32), self.covariance, std, is_zero)
         return std, is_zero
 
+    @lazy
+    def refit_watch(self) -> RefitWatch | None:
+        """None for the models whose arrays we copied."""
+        if isinstance(self.model, Factors | ItemSimilarities):
+            return None
+        model, item_rows = self.model, self.item_rows
+        return RefitWatch(
+            lambda users, positions: _in_pieces(model, users, item_rows[positions]),
+            self.sampled_users,
+            self.item_vectors,
+        )
+
     def predict(self, user_rows: UserRows, positions: Positions) -> Floats:
+        if self.refit_watch:
+            self.refit_watch.check_if_due()
         return _in_pieces(self.model, user_rows, self.item_rows[positions])
 
     def predict_visitors(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_type_hints
 
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -43,6 +45,15 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
+# A fork waits for any kernel that is being compiled or loaded. The child would otherwise inherit
+# the compiler's locks, held by a thread that it doesn't have.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
 
 def compiled(function: F) -> F:
     """Compile a loop on first use, for the types in its annotations, and cache it on disk.
@@ -57,10 +68,11 @@ def compiled(function: F) -> F:
         signature: Any = tuple(
             _SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values()
         )
-        try:
-            return numba.njit(signature, cache=True, **_OPTIONS)(function)
-        except (RuntimeError, OSError):  # Nowhere to write the cache, as in a read-only container.
-            return numba.njit(signature, **_OPTIONS)(function)
+        with global_compiler_lock:  # Numba itself takes it only after some of its imports.
+            try:
+                return numba.njit(signature, cache=True, **_OPTIONS)(function)
+            except (RuntimeError, OSError):  # Nowhere to write the cache: a read-only container.
+                return numba.njit(signature, **_OPTIONS)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Id, Mask, Positions
+from indirect_rec.arrays import Floats, Mask, Positions
 from indirect_rec.catalogue.dates import expiry_times, publication_times
 from indirect_rec.catalogue.entries import (
     BASE,
@@ -20,7 +20,7 @@ from indirect_rec.catalogue.entries import (
 )
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.data.ids import IdMap
-from indirect_rec.data.log import EventLog, combine_repeats
+from indirect_rec.data.log import EventLog
 from indirect_rec.data.table import Table
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import Estimates, widened
@@ -30,11 +30,10 @@ from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.rows import with_rows
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.scoring.audiences import Audiences
 from indirect_rec.scoring.scorer import Scorer
 
 ITEMS_AT_ONCE = 128
-# An estimate goes by this many of the item's clicks, so that one more costs no more on a hit.
-LATEST_CLICKS = 5000
 # A new item is credited with at most this share of its neighbours' popularity, since a lookalike of
 # a hit is seldom a hit itself.
 INHERITED_POPULARITY = 0.5
@@ -129,22 +128,15 @@ class ItemEstimator:
         return (positions < 0) | (tail.indptr[positions + 1] > tail.indptr[positions])
 
     def _with_events(self, items: Content, positions: Positions, log: EventLog) -> ItemScoring:
-        known, ids, prior = (
-            self.scorer.known,
-            items.records.ids.tolist(),
-            from_content(self.scorer, items),
-        )
-        active = [row for row, id_ in enumerate(ids) if positions[row] >= 0 or log.has_item(id_)]
-        if not active:
+        known, prior = self.scorer.known, from_content(self.scorer, items)
+        if positions.max() < 0 and not log.were_clicked(items.records.ids).any():
             return prior
-        found = [self._audience(ids[row], positions[row], log) for row in active]
-        popularity = prior.popularity.copy()
+        reader = Audiences(known, self.user_ids, self.tail_audiences, self.is_estimated)
+        audiences, fans = reader.of(items.records.ids, positions, log)
+        popularity = prior.popularity
         if known.histories is not None:  # Only then is popularity a count.
-            inherited = np.where(positions[active] >= 0, 0, popularity[active])
-            popularity[active] = inherited + [n_fans for _, n_fans in found]
-        audiences = SparseRows.stack([audience for audience, _ in found])
-        informed = np.flatnonzero(audiences.lengths)
-        rows = np.array(active)[informed]
+            popularity = (np.where(positions >= 0, 0, popularity) + fans).astype(popularity.dtype)
+        rows = np.flatnonzero(audiences.lengths)
         if not len(rows):
             return replace(prior, popularity=popularity)
 
@@ -153,26 +145,9 @@ class ItemEstimator:
             tail = np.flatnonzero(positions[rows] >= 0)
             starts = with_rows(starts, tail, self.from_base.estimates.take(positions[rows[tail]]))
         updated = self.updater.update(
-            known, starts, items.features.take(rows), audiences.take(informed)
+            known, starts, items.features.take(rows), audiences.take(rows)
         )
         sources = prior.sources.copy()
         sources[rows] = EVENTS
         estimates = with_rows(prior.estimates, rows, updated)
         return ItemScoring(estimates, sources, popularity, prior.term_values)
-
-    def _audience(self, id_: Id, position: int, log: EventLog) -> tuple[SparseRows, int]:
-        """The known users who met the item, by liking, and the number of all users who liked it."""
-        (ids, weights, n_clicks), known = log.audience_of(id_, LATEST_CLICKS), self.scorer.known
-        ids, weights = ids[~np.isnan(weights)], weights[~np.isnan(weights)]
-        users = self.user_ids.rows(ids)
-        if len(strangers := np.flatnonzero(users < 0)):
-            numbers: dict[Id, int] = {}
-            users[strangers] = [~numbers.setdefault(u, len(numbers)) for u in ids[strangers]]
-        if position >= 0 and self.tail_audiences is not None:
-            trained_users, trained_weights = self.tail_audiences.row(position)
-            users, weights = np.r_[trained_users, users], np.r_[trained_weights, weights]
-        users, weights, _ = combine_repeats(users, weights, known.feedback)
-        preferences = known.feedback.preferences(weights)
-        is_known = (users >= 0) & known.base.trained_users[users.clip(0)]
-        n_fans = round((preferences > 0).sum() * max(n_clicks / LATEST_CLICKS, 1))
-        return SparseRows.from_padded(users[None], (preferences * is_known)[None]), n_fans

@@ -36,11 +36,15 @@ class ItemLookup:
     model_ids: IdMap
     id_column: str
 
-    def places(self, ids: NDArray[Any], on_unknown: OnUnknown = "error") -> Places:
+    def places(
+        self, ids: NDArray[Any], on_unknown: OnUnknown = "error", name: str = "the call"
+    ) -> Places:
         """Each item's place, removed and expired items included; -1 for one that is skipped."""
         places = self.catalogue.places(ids)
-        if on_unknown != "skip" and len(places) and places.min() < 0:
-            raise self._unknown(ids.item(places.argmin()))
+        if len(places) and places.min() < 0:
+            if on_unknown != "skip":
+                raise self._unknown(ids.item(places.argmin()))
+            self.refuse_mistyped(ids[places < 0], name)
         return places
 
     def live_places(self, ids: NDArray[Any], now: float) -> Places:
@@ -90,8 +94,9 @@ class ItemLookup:
 
     def refuse_mistyped(self, unknown_ids: NDArray[Any], name: str) -> None:
         """Where unknown ids are ordinary, "7" for 7 is still a mistake."""
-        for id_ in unknown_ids[:1000].tolist():
-            if hint := self._type_hint(id_):
+        id_maps = self._id_maps
+        for id_ in dict.fromkeys(unknown_ids.tolist()):
+            if hint := type_hint(id_, *id_maps):
                 raise IdError(f"Item {id_!r} in {name} has the wrong type.{hint}")
 
     def _unstored(self, records: Any, now: float) -> ItemScoring:
@@ -104,7 +109,7 @@ class ItemLookup:
                 " It has a row in the model, but no interaction trained it and it has no content."
             )
         else:
-            hint = self._type_hint(id_)
+            hint = type_hint(id_, *self._id_maps)
         return UnknownIdError(
             f"Unknown item {id_!r:.80}.{hint}",
             "A new item needs add_items() first, or can be scored as a record. Calls that take "
@@ -112,5 +117,6 @@ class ItemLookup:
             code="unknown_item",
         )
 
-    def _type_hint(self, id_: Id) -> str:
-        return type_hint(id_, *(segment.ids for segment in self.catalogue.segments))
+    @property
+    def _id_maps(self) -> list[IdMap]:
+        return [segment.ids for segment in self.catalogue.segments]

@@ -50,15 +50,21 @@ class Fingerprint(BaseModel):
 
 def for_saving(state: State) -> State:
     """The state, with a fingerprint in place of a model that is code rather than arrays."""
+    if watch := state.known.base.refit_watch:
+        watch.check()
     if any(type(state.known.base.model) is known.cls for known in PARTS.values()):
         return state
     return _with_model(state, Fingerprint.of(state))
 
 
-def for_serving(saved: Any, model: Any) -> State:
-    """The saved state with its model, which must be the one it was fitted to."""
-    if not isinstance(saved, State):
+def as_state(root: Any) -> State:
+    if not isinstance(root, State):
         raise StorageError("The folder holds no recommender. Give one that Recommender.save wrote.")
+    return root
+
+
+def for_serving(saved: State, model: Any) -> State:
+    """The saved state with its model, which must be the one it was fitted to."""
     held = saved.known.base.model
     if model is None:
         if isinstance(held, Fingerprint):
@@ -76,7 +82,8 @@ def for_serving(saved: Any, model: Any) -> State:
     if not (held if isinstance(held, Fingerprint) else Fingerprint.of(saved)).matches(model):
         raise StorageError(
             "The model doesn't match the fingerprint of the one that was saved: its shape or its "
-            "scores differ. Load with the original model, then rewrap() with the new one."
+            "scores differ. Pass the saved one to load() or refresh(model=), and a new one to "
+            "rewrap()."
         )
     return _with_model(saved, model) if isinstance(held, Fingerprint) else saved
 

@@ -3,83 +3,228 @@
 from __future__ import annotations
 
 import os
+import secrets
 import threading
 from collections.abc import Callable
-from typing import Any
-from weakref import WeakSet
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakSet, ref
 
 from indirect_rec import storage
 from indirect_rec.errors import StorageError
-from indirect_rec.serving.fingerprint import Fingerprint, for_saving, for_serving
+from indirect_rec.serving import writes
+from indirect_rec.serving.fingerprint import Fingerprint, as_state, for_saving, for_serving
+from indirect_rec.serving.handover import Handover
+from indirect_rec.serving.journal import Changes, Journal, extended, missing_from, replayed
+from indirect_rec.serving.lineage import Lineage
 from indirect_rec.serving.state import State
 
-Change = Callable[[State], State]
 
-# Unsaved changes are kept for `refresh` to apply again, up to this many items and events.
-MAX_UNSAVED = 10_000
+class Head(NamedTuple):
+    """Replaced in one step, so that neither an interrupt nor a fork can split it."""
+
+    state: State
+    checkout: storage.Checkout | None = None
+    unsaved: Journal = ()  # kept only if there is a folder, for `refresh` to apply again
+    handover: Handover | None = None  # likewise, a retrain that is not saved yet
+
+
+@dataclass(eq=False)
+class _Inbox:
+    """Writes that reached a recommender after `rewrap` began, for the one that succeeds it."""
+
+    taken: Lineage  # set by the successor
+    changes: Journal = ()  # set by the predecessor
 
 
 class Live:
-    """Readers take `state` without a lock. Writers hold `lock` and end by swapping it."""
+    """Readers take `state` without a lock. Writers hold `lock` and end by swapping the head."""
 
-    def __init__(self, state: State, checkout: storage.Checkout | None, is_saved: bool) -> None:
-        self.state, self.checkout, self.lock = state, checkout, threading.RLock()
-        self._unsaved: list[Change] | None = [] if is_saved else None
-        self._unsaved_size = 0
+    def __init__(self, head: Head) -> None:
+        self.head = head
+        self._attempt: Head | None = None  # as it would be after a save that may have been cut off
+        self._inbox: _Inbox | None = None
+        self._successors: tuple[ref[_Inbox], ...] = ()
+        self._become_a_new_writer()
         _EVERY_LIVE.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return Live, (self.head,)
+
+    def _become_a_new_writer(self) -> None:
+        self.lock, self._writer, self._calls = threading.RLock(), secrets.randbits(62), 0
+
+    def commit(self, state: State, now: float, **accepted: Any) -> None:
+        """Swap in a changed state. `accepted` names its `records`, `events` or `removals`."""
+        self._calls += 1
+        changes = Changes.of_call(self._writer, self._calls, now, **accepted)
+        if len(changes):
+            lineage = state.lineage.including({self._writer: self._calls})
+            self._advance(writes.swept(replace(state, lineage=lineage), now), (changes,))
+
+    def _advance(self, state: State, journal: Journal) -> None:
+        _, checkout, unsaved, handover = self.head
+        for changes in journal if checkout or self._attempt else ():
+            unsaved = extended(unsaved, changes, state.catalogue)
+        self.head = Head(_indexed(state), checkout, unsaved, handover)
+        for inbox in self._inboxes():
+            waiting = _beyond(inbox.taken, inbox.changes)
+            for changes in journal:
+                waiting = extended(waiting, changes, state.catalogue)
+            inbox.changes = waiting
+
+    def _inboxes(self) -> list[_Inbox]:
+        return [inbox for each in self._successors if (inbox := each())]
+
+    # Retraining
+
+    def retrained(self, refit: Callable[[State], State], clock: Callable[[], float]) -> Live:
+        """A successor on another model. This one takes writes meanwhile, and passes them on."""
         with self.lock:
-            return Live, (self.state, self.checkout, self._unsaved == [])
-
-    def commit(self, state: State, redo: Change, size: int) -> None:
-        """Swap in a changed state; `redo` makes the same change to any other."""
-        self._unsaved_size += size
-        if self._unsaved is not None and self._unsaved_size <= MAX_UNSAVED:
-            self._unsaved.append(redo)
-        else:
-            self._unsaved = None
-        self.state = state
-
-    def save(self, path: str | os.PathLike[str], overwrite: bool) -> None:
+            self._settle()
+            old, checkout, unsaved, earlier = self.head
+            inbox = _Inbox(old.lineage)
+            self._successors = tuple(map(ref, [*self._inboxes(), inbox]))
+        handover = Handover(refit(old), (*(earlier.replaces if earlier else ()), old.lineage.token))
+        state = _indexed(handover.from_same_records(old, clock()))
+        unsaved = tuple(each.unlearned(old, state) for each in missing_from(Lineage(), unsaved))
+        new = Live(Head(state, checkout, unsaved, checkout and handover))
+        new._inbox = inbox
+        new._take_inbox(clock())  # Most of them, before writers have to wait.
         with self.lock:
-            root = for_saving(self.state)
-            self.checkout = storage.write(path, root, self.checkout, overwrite=overwrite)
-            self._unsaved, self._unsaved_size = [], 0
+            new._take_inbox(clock())
+            lineage = self.head.state.lineage
+            holds_the_same = lineage.last_calls == new.head.state.lineage.last_calls
+            if checkout and holds_the_same and lineage.token == old.lineage.token:
+                # Saves made meanwhile held nothing that the successor lacks.
+                new.head = new.head._replace(checkout=self.head.checkout)
+        return new
 
-    def refresh(self, discard_changes: bool) -> bool:
-        if self.checkout is None:
-            raise StorageError("There is no folder to refresh from. Use save() or load() first.")
-        if storage.is_current(self.checkout) and (self._unsaved == [] or not discard_changes):
+    def _has_mail(self) -> bool:
+        inbox = self._inbox
+        return inbox is not None and bool(_beyond(self.head.state.lineage, inbox.changes))
+
+    def _take_inbox(self, now: float) -> bool:
+        state, inbox = self.head.state, self._inbox
+        if inbox is None or not (journal := missing_from(state.lineage, inbox.changes)):
+            return False
+        self._advance(replayed(journal, state, state.catalogue, now), journal)
+        inbox.taken = self.head.state.lineage
+        return True
+
+    # The folder
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool, now: float) -> None:
+        with self.lock:
+            self._settle()
+            checkout = self.head.checkout
+            is_same_folder = checkout is not None and storage.is_folder_of(checkout, path)
+            if is_same_folder:
+                self._take_inbox(now)
+            state = self.head.state
+
+            def about_to_commit(checkout: storage.Checkout) -> None:
+                self._attempt = Head(state, checkout)
+
+            try:
+                saved = storage.write(
+                    path,
+                    for_saving(state),
+                    checkout,
+                    overwrite=overwrite,
+                    may_replace_unseen=False,
+                    about_to_commit=about_to_commit,
+                )
+                self.head, self._attempt = Head(state, saved), None
+            finally:
+                self._settle()
+            if not is_same_folder:
+                self._inbox = None
+
+    def _settle(self) -> None:
+        """Find out whether a save that was cut off took effect."""
+        if (attempt := self._attempt) and attempt.checkout and storage.is_current(attempt.checkout):
+            unsaved = _beyond(attempt.state.lineage, self.head.unsaved)
+            self.head = Head(self.head.state, attempt.checkout, unsaved)
+        self._attempt = None
+
+    def refresh(self, discard_changes: bool, model: Any, clock: Callable[[], float]) -> bool:
+        if not (self._attempt or self._has_mail() or self._must_read(discard_changes)):
             return False
         with self.lock:
-            unsaved = [] if discard_changes else self._unsaved
-            if unsaved is None:
+            self._settle()
+            if must_read := self._must_read(discard_changes):
+                self.head = self._latest(discard_changes, model, clock())
+            if not discard_changes:
+                return self._take_inbox(clock()) or must_read
+            self._inbox = None
+            return must_read
+
+    def _must_read(self, discard_changes: bool) -> bool:
+        _, checkout, unsaved, handover = self.head
+        if checkout is None:
+            if self._inbox is None:
                 raise StorageError(
-                    "The folder has a newer version, and this recommender has unsaved changes too "
-                    "large to apply again. Keep them with save(path, overwrite=True), or drop them "
-                    "with refresh(discard_changes=True)."
+                    "There is no folder to refresh from. Use save() or load() first."
                 )
-            saved, checkout = storage.read(self.checkout.path, self.checkout)
-            needs_model = isinstance(saved, State) and isinstance(
-                saved.known.base.model, Fingerprint
+            return False
+        return (discard_changes and bool(unsaved or handover)) or not storage.is_current(checkout)
+
+    def _latest(self, discard_changes: bool, model: Any, now: float) -> Head:
+        """The folder's newest version, with whatever it lacks of our unsaved changes."""
+        own, checkout, unsaved, handover = self.head
+        assert checkout is not None
+        root, checkout = storage.read(checkout.path, checkout)
+        saved = as_state(root)
+        if discard_changes:
+            state = self._served(saved, model)
+            if unsaved:  # Later calls must not vouch for these, which a copy may yet save.
+                self._writer = secrets.randbits(62)
+                for inbox in self._inboxes():
+                    inbox.changes = ()
+            return Head(state, checkout)
+
+        unsaved, token = missing_from(saved.lineage, unsaved), saved.lineage.token
+        if token == own.lineage.token:
+            state, handover = self._served(saved, model), None
+        elif handover is None:
+            state = self._served(saved, model)
+            unsaved = tuple(each.unlearned(own, state) for each in unsaved)
+        elif token in handover.replaces:
+            state = handover.from_later(saved, now)
+        else:
+            raise StorageError(
+                "Another retrain was saved after this one began, and a folder holds one model. "
+                "Take that one with refresh(discard_changes=True), or replace it with "
+                "save(path, overwrite=True)."
             )
-            state = for_serving(saved, self.state.known.base.model if needs_model else None)
-            for redo in unsaved:
-                state = redo(state)
-            self.state, self.checkout, self._unsaved = state, checkout, unsaved
-            self._unsaved_size *= bool(unsaved)
-            return True
+        state = replayed(unsaved, state, own.catalogue, now)
+        return Head(_indexed(state), checkout, unsaved, handover)
+
+    def _served(self, saved: State, model: Any) -> State:
+        if model is None and isinstance(saved.known.base.model, Fingerprint):
+            model = self.head.state.known.base.model
+        return _indexed(for_serving(saved, model))
+
+
+def _indexed(state: State) -> State:
+    """Whoever makes a state indexes its new events, so that no reader has to."""
+    _ = state.log.clickers
+    return state
+
+
+def _beyond(lineage: Lineage, journal: Journal) -> Journal:
+    return tuple(each for each in journal if each.last_call > lineage.last_call(each.writer))
 
 
 _EVERY_LIVE: WeakSet[Live] = WeakSet()
 
 
-def _new_locks() -> None:
-    """A forked child would wait for ever on a lock held by a thread that it doesn't have."""
+def _after_fork() -> None:
+    """A child counts its own writes, and mustn't wait on a lock held by a thread that it lacks."""
     for live in _EVERY_LIVE:
-        live.lock = threading.RLock()
+        live._become_a_new_writer()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_locks)
+    os.register_at_fork(after_in_child=_after_fork)

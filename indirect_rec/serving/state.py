@@ -19,6 +19,7 @@ from indirect_rec.parts import Fields, part
 from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.scoring.lookup import ItemLookup
 from indirect_rec.scoring.scorer import Scorer
+from indirect_rec.serving.lineage import UNCHANGED, Lineage
 from indirect_rec.serving.options import Options
 from indirect_rec.users.directory import UserDirectory
 from indirect_rec.users.profiles import Profiles
@@ -47,6 +48,7 @@ class State:
     checks: dict[str, float]
     catalogue: Catalogue
     log: EventLog
+    lineage: Lineage = UNCHANGED
     terms: tuple[Term, ...] = ()
     profiles: Profiles | None = None
 

@@ -11,17 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arguments import OnUnknown
-from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.arrays import Floats, Rows
 from indirect_rec.catalogue.catalogue import REMOVED
 from indirect_rec.catalogue.dates import publication_times
-from indirect_rec.catalogue.entries import Entries
 from indirect_rec.content.kinds import ID_NAME
 from indirect_rec.data.events import Events, is_matrix, matrix_events, read_events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.joining import refuse_negative_rows
 from indirect_rec.data.reading import read_table
 from indirect_rec.data.table import Table
-from indirect_rec.errors import IdError
+from indirect_rec.errors import ContentError, IdError, examples
+from indirect_rec.limits import MAX_COLUMNS
 from indirect_rec.serving.state import State
 
 
@@ -57,6 +57,7 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
         )
     if state.model_ids.items_are_rows:
         refuse_negative_rows(table.ids)
+    _check_width(state, table)
     return table
 
 
@@ -71,7 +72,19 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
     entries = estimator.entries(
         estimator.encoded(records), publication_times(records, published), state.log
     )
-    return _stored(state, entries, np.zeros(len(records), bool), now)
+    catalogue = state.catalogue.with_entries(entries, np.zeros(len(records), bool))
+    return replace(state, catalogue=catalogue)
+
+
+def _check_width(state: State, records: Table) -> None:
+    """Stored records share their columns, so the limit holds for all of them together."""
+    stored = state.catalogue.column_names
+    if (new := records.columns.keys() - stored) and len(stored) + len(new) > MAX_COLUMNS:
+        raise ContentError(
+            f"With {examples(sorted(new))}, the catalogue would have {len(stored) + len(new):,} "
+            f"columns; the limit is {MAX_COLUMNS:,}.",
+            'Put fields that few items have in one column of tags, such as ["colour=red"].',
+        )
 
 
 def remove(state: State, ids: NDArray[Any], on_unknown: OnUnknown) -> State:
@@ -99,8 +112,7 @@ def filled_in(feedback: FeedbackScale, events: Events, now: float) -> Events:
 def observe(
     state: State, events: Events, on_unknown: OnUnknown, now: float
 ) -> tuple[State, Observed]:
-    places = state.items.places(events.items, on_unknown)
-    state.items.refuse_mistyped(events.items[places < 0], "the events")
+    places = state.items.places(events.items, on_unknown, "the events")
     taken = events.take(places >= 0)
     clickers = pd.unique(taken.users[~taken.shown])
     strangers = clickers[state.model_ids.users.rows(clickers) < 0].tolist()
@@ -118,10 +130,12 @@ def observe(
         content = catalogue.gather(clicked, lambda entries: entries.content)
         published = catalogue.gather(clicked, lambda entries: entries.published)
         entries = estimator.entries(content, published, state.log)
-        state = _stored(state, entries, catalogue.is_removed(clicked), now)
+        catalogue = catalogue.with_entries(entries, catalogue.is_removed(clicked))
+        state = replace(state, catalogue=catalogue)
     return state, Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
 
 
-def _stored(state: State, entries: Entries, removed: Mask, now: float) -> State:
-    catalogue = state.catalogue.with_entries(entries, removed, state.log.has_item, now)
-    return replace(state, catalogue=catalogue)
+def swept(state: State, now: float) -> State:
+    """Retire the items that departed long ago. Their events must all be in the log by now."""
+    catalogue = state.catalogue.swept(state.log.were_clicked, now)
+    return state if catalogue is state.catalogue else replace(state, catalogue=catalogue)

@@ -1,5 +1,12 @@
 """Saving a tree of parts to a folder, and loading it. docs/format.md describes the folder."""
 
-from indirect_rec.storage.checkout import Checkout, is_current, read, write
+from indirect_rec.storage.checkout import (
+    Checkout,
+    holds_a_part,
+    is_current,
+    is_folder_of,
+    read,
+    write,
+)
 
-__all__ = ["Checkout", "is_current", "read", "write"]
+__all__ = ["Checkout", "holds_a_part", "is_current", "is_folder_of", "read", "write"]

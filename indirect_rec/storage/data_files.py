@@ -6,7 +6,7 @@ import mmap
 import os
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -83,13 +83,19 @@ class DataReader:
     """Maps files, which then stay readable even if a later save removes them."""
 
     def __init__(self, folder: Path, files: Mapping[str, FileInfo]) -> None:
-        # Hashing comes last, so that a writer has only a moment to remove a file unopened.
+        self._folder, self._unverified = folder, dict(files)
         self._maps = {name: _map(folder / name, info["size"]) for name, info in files.items()}
-        for name, info in files.items():
-            if checksum(self._maps[name]) != info["checksum"]:
-                raise damaged(folder / name, "was altered: its checksum is wrong")
+
+    def verify(self, names: Iterable[str]) -> None:
+        for name in names:
+            info = self._unverified.pop(name, None)
+            if info and checksum(self._maps[name]) != info["checksum"]:
+                raise damaged(self._folder / name, "was altered: its checksum is wrong")
 
     def get(self, address: Address) -> memoryview:
+        # After a rollback, a file that the process knows can hold records that it has let go.
+        if address.file in self._unverified:
+            self.verify([address.file])
         return self._maps[address.file][address.offset : address.offset + address.size]
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -14,11 +15,14 @@ from indirect_rec.storage.data_files import NAME, write_durably
 from indirect_rec.storage.manifest import MANIFEST, Manifest, read_manifest
 
 _LOCK, _DRAFT = "writer.lock", "manifest.draft"
+T = TypeVar("T")
 
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Be the only writer of a folder that is new, empty or ours, and leave no spare file in it."""
+def as_sole_writer(folder: Path, job: Callable[[], T]) -> T:
+    """Run `job` alone in a folder that is new, empty or ours, and leave no spare file in it.
+
+    This is no context manager, because an interrupt can fall between one's steps and keep the lock.
+    """
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)
         _flush(folder.parent)
@@ -28,19 +32,21 @@ def claimed(folder: Path) -> Iterator[None]:
             f"{folder} is not a saved recommender, and holds {examples(sorted(names))}. "
             "Save to a new or empty folder."
         )
+    lock = FileLock(folder / _LOCK)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        lock.acquire(blocking=False)
+        _sweep(folder)  # a killed save may have left the disk full
+        try:
+            return job()
+        finally:
+            _sweep(folder)
     except Timeout:
         raise StorageError(
             f"Another writer is saving to {folder}. Wait, refresh() and save again, or let one "
             "process do all the saving."
         ) from None
-    with lock:
-        _sweep(folder)  # a killed save may have left the disk full
-        try:
-            yield
-        finally:
-            _sweep(folder)
+    finally:
+        lock.release(force=True)
 
 
 def commit(folder: Path, manifest: Manifest) -> None:

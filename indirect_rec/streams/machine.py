@@ -184,6 +184,8 @@ class IncrementalFM(BaseModel):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to a folder, as arrays and JSON."""
+        if storage.holds_a_part(path):
+            raise StorageError(f"{path} holds a saved recommender. Choose another folder.")
         with _LOCK:
             state = copy.deepcopy(vars(self) | {"_rng": self._rng.bit_generator.state})
         storage.write(path, {type(self).__name__: state}, None)

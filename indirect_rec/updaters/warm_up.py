@@ -29,6 +29,8 @@ JOINS_AT, DISPLACES_AT, FOLDS_IN_AT = 2, 20, 100
 VOTE, HISTORY = 0.45, 0.6
 # Added to a donor's cosine, so that one with unrelated content can still be chosen.
 CONTENT_FLOOR = 0.1
+# This power of a donor's support favours those that several of the users agree on.
+AGREEMENT = 1.5
 # Added to a user's and to a donor's count of events, so that a count of one or two, which is
 # mostly chance, doesn't give a choice a huge weight.
 USER_SMOOTHING, DONOR_SMOOTHING = 5, 2
@@ -102,19 +104,36 @@ def _also_chosen(known: Known, item: Features, users: Rows, preferences: Floats)
         histories = known.preferences(users)
         # A choice says less when it comes from someone who chooses much, or is everyone's.
         shares = histories.scaled(preferences / np.sqrt(histories.lengths + USER_SMOOTHING))
-        donors, places = np.unique(histories.indices, return_inverse=True)
-        support = np.bincount(places, shares.data) / np.cbrt(
-            known.popularity[donors] + DONOR_SMOOTHING
-        )
-    strongest = np.argsort(-np.abs(support), kind="stable")[:MAX_CANDIDATES]
+        donors, totals = _column_totals(shares, len(known))
+        support = totals / np.cbrt(known.popularity[donors] + DONOR_SMOOTHING)
+    floor = CONTENT_FLOOR + (len(users) / DISPLACES_AT) ** 2  # Many users outvote the content.
+    strongest = _contenders(np.abs(support), floor)
     donors, support = donors[strongest], support[strongest]
     cosines = item.block_products(known.features, donors[None])[0].sum(axis=1)
-    floor = CONTENT_FLOOR + (len(users) / DISPLACES_AT) ** 2  # Many users outvote the content.
-    # The power of 1.5 favours donors that several of the users agree on.
-    weights = support * np.sqrt(np.abs(support)) * (cosines.clip(0) + floor) ** 2
+    weights = np.sign(support) * np.abs(support) ** AGREEMENT * (cosines.clip(0) + floor) ** 2
     best = np.argsort(-np.abs(weights), kind="stable")[:DONORS]
     total = max(np.abs(weights[best]).sum(), 1e-30)
     return SparseRows.from_padded(donors[None, best], weights[None, best] / total)
+
+
+def _column_totals(rows: SparseRows, width: int) -> tuple[Rows, Floats]:
+    """The columns in use, ascending, and the sum of each."""
+    if width > 32 * len(rows.indices):  # Sorting a few entries beats a pass over every column.
+        columns, places = np.unique(rows.indices, return_inverse=True)
+        return columns, np.bincount(places, rows.data)
+    totals = np.bincount(rows.indices, rows.data)
+    columns = np.flatnonzero(totals)
+    return columns, totals[columns]
+
+
+def _contenders(support: Floats, floor: float) -> Rows:
+    """The strongest candidates, less those whom not even identical content would make donors."""
+    kept = np.arange(len(support))
+    if len(support) > DONORS:
+        most_gained = ((1.001 + floor) / floor) ** (2 / AGREEMENT)  # A cosine of 1 may round up.
+        least = np.partition(support, -DONORS)[-DONORS] / most_gained
+        kept = np.flatnonzero(support >= least)
+    return kept[np.argsort(-support[kept], kind="stable")[:MAX_CANDIDATES]]
 
 
 def _predicted_choices(

@@ -116,7 +116,7 @@ class UserDirectory:
         """Where unknown ids are ordinary, "7" for 7 is still a mistake."""
         if self.ids.row(user) >= 0 or self.log.has_user(user):
             return
-        if hint := type_hint(user, self.ids, *(run.clicks_by_user.ids for run in self.log.runs)):
+        if hint := type_hint(user, self.ids, *self.log.clickers):
             raise IdError(f"User {user!r} in {name} has the wrong type.{hint}")
 
     def _history(self, history: Any, on_unknown: OnUnknown) -> History:

@@ -29,6 +29,7 @@ class Training:
     matrix: Sparse | None  # in the model's rows
     times: Floats | None  # of the matrix's entries
     beyond_the_model: Events  # interactions with items that have no row
+    last_time: float | None = None  # of any interaction
 
     @classmethod
     def read(
@@ -71,7 +72,8 @@ class Training:
             # These are saved whole, and their own ids may sit in any container. `ids` has them.
             model = copy(model)
             model.user_ids = model.item_ids = None
-        return cls(model, ids, matrix, times, beyond)
+        last_time = None if events is None or times is None else float(np.nanmax(events.times))
+        return cls(model, ids, matrix, times, beyond, last_time)
 
     @property
     def trained_users(self) -> Mask:
