@@ -22,6 +22,7 @@ from indirect_rec.lists.policies.exploration import (
 from indirect_rec.lists.results import Recommendations
 from indirect_rec.model.item_signal import ItemSignal
 from indirect_rec.model.term import Term
+from indirect_rec.ranker.contract import RankSignal
 from indirect_rec.recommender import Recommender, load, wrap
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.dropoutnet import DropoutNet
@@ -56,6 +57,7 @@ __all__ = [
     "Policy",
     "Predictor",
     "ProtoCF",
+    "RankSignal",
     "Recommendations",
     "Recommender",
     "Ridge",

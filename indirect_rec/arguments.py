@@ -12,6 +12,7 @@ from indirect_rec.errors import OptionError, examples
 from indirect_rec.limits import MAX_LIST_LENGTH
 
 OnUnknown = Literal["error", "skip", "fallback"]
+Ranking = Literal["auto", "score"]
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_LIST_LENGTH) -> int:
@@ -35,6 +36,12 @@ def check_on_unknown(choice: str, *allowed: str) -> None:
         raise OptionError(
             f"on_unknown is {choice!r}. Here it can be {examples(('error', *allowed))}."
         )
+
+
+def checked_ranking(choice: Ranking) -> Ranking:
+    if not isinstance(choice, str) or choice not in ("auto", "score"):
+        raise OptionError(f'ranking is {choice!r:.60}. Use "auto" or "score".')
+    return choice
 
 
 def by_name(name: str, value: Any, kind: type, named: Mapping[str, type], example: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from indirect_rec import storage
-from indirect_rec.arguments import OnUnknown, check_on_unknown, whole_number
+from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, whole_number
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import BaseModel
 from indirect_rec.data.ids import id_array, one_id
@@ -37,6 +37,7 @@ from indirect_rec.model.strategy import Strategy
 from indirect_rec.model.term import TermSettings
 from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.ranker.contract import RankSignal
 from indirect_rec.serving import writes
 from indirect_rec.serving.fingerprint import as_state, for_serving
 from indirect_rec.serving.live import Head, Live
@@ -68,11 +69,12 @@ def wrap(
     id_column: str = "item_id",
     columns: Mapping[str, Any] | None = None,
     strategy: Strategy | str = "auto",
+    ranking: Ranking = "auto",
     index: str = "auto",
     updater: Updater | None = None,
     warm_tail: int = 0,
     freshness: Freshness | bool | None = None,
-    signals: Sequence[ItemSignal] = (),
+    signals: Sequence[ItemSignal | RankSignal] = (),
     terms: Sequence[TermSettings] = (),
     history_encoder: HistoryEncoder | None = None,
     users: Any = None,
@@ -92,6 +94,7 @@ def wrap(
         id_column=id_column,
         columns=columns,
         strategy=strategy,
+        ranking=ranking,
         index=index,
         updater=updater,
         warm_tail=warm_tail,
@@ -213,14 +216,19 @@ class Recommender:
         return matrix
 
     def explain(
-        self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+        self,
+        user: Id | None,
+        item: Any,
+        *,
+        history: Any = None,
+        ranking: Ranking | None = None,
+        on_unknown: OnUnknown = "error",
     ) -> Explanation:
-        """The score, the parts that add up to it, and the donors behind them."""
-        state = self.state
+        """The score and the rank score, the parts that add up to each, and the donors."""
         check_on_unknown(on_unknown, "fallback")
-        batch = batch_of(state.users, state.users.one(user, history, on_unknown))
-        now = self._clock()
-        return explain(state.items, batch, state.items.find(item, now), now)
+        query = self._query(1, None, None, False, (), ranking, on_unknown)
+        users, items = query.directory.one(user, history, on_unknown), query.directory.items
+        return explain(query.request(users, NO_KEYS, None), items.find(item, query.now))
 
     def confidence(self, item: Any) -> float:
         """From 0, when nothing known resembles the item, to 1 for a known item."""
@@ -242,15 +250,17 @@ class Recommender:
         new_share: float | None = None,
         explore: Any = None,
         policies: Sequence[Policy] | None = None,
+        ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
         """The user's best `n` items, known and new together. `None` is an anonymous user.
 
         `history` lists item ids, or maps them to weights, and adds to the user's stored history
         for this call. `new_share` is the least share of the list that goes to new items.
+        `ranking="score"` orders the list by `score` alone, in place of the ranker.
         """
         policies = read_policies(policies, new_share, explore)
-        query = self._query(n, candidates, where, exclude_seen, policies, on_unknown)
+        query = self._query(n, candidates, where, exclude_seen, policies, ranking, on_unknown)
         return query.for_one(query.directory.one(user, history, on_unknown), exclude)
 
     def recommend_many(
@@ -266,11 +276,12 @@ class Recommender:
         new_share: float | None = None,
         explore: Any = None,
         policies: Sequence[Policy] | None = None,
+        ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
         """`recommend` for each user. `history` and `exclude` may be given per user."""
         policies = read_policies(policies, new_share, explore)
-        query = self._query(n, candidates, where, exclude_seen, policies, on_unknown)
+        query = self._query(n, candidates, where, exclude_seen, policies, ranking, on_unknown)
         return query.for_many(users, history, exclude, on_unknown)
 
     def _query(
@@ -280,13 +291,17 @@ class Recommender:
         where: Any,
         exclude_seen: bool,
         policies: tuple[Policy, ...],
+        ranking: Ranking | None,
         on_unknown: OnUnknown,
     ) -> ListQuery:
         state = self.state
         check_on_unknown(on_unknown, "skip", "fallback")
         n, where = whole_number("n", n, 0), read_filter(state.items, candidates, where, on_unknown)
         now, seed = self._clock(), state.options.seed
-        return ListQuery(state.scorer, state.users, now, seed, n, where, exclude_seen, policies)
+        ranker = state.ranker_for(ranking)
+        return ListQuery(
+            state.scorer, state.users, now, seed, n, where, exclude_seen, policies, ranker
+        )
 
     def similar_items(
         self,

@@ -11,11 +11,13 @@ import pandas as pd
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.catalogue.entries import BASE, EVENTS, FALLBACK, FRESHNESS, SOURCES, ItemScoring
 from indirect_rec.data.ids import json_id
+from indirect_rec.lists.ranked import RankedRequest
+from indirect_rec.lists.request import Request
 from indirect_rec.model.content import Content
 from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.scoring.item_estimator import from_content
-from indirect_rec.scoring.lookup import Item, ItemLookup
+from indirect_rec.scoring.lookup import Item
 from indirect_rec.scoring.scorer import Scorer, history_term
 
 DONORS_SHOWN = 5
@@ -32,13 +34,18 @@ class Donor(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`parts` add up to `score`. `donors` are the nearest known items, by falling contribution."""
+    """`parts` add up to `score`. `donors` are the nearest known items, by falling contribution.
+
+    `rank_score` is the number by which a list orders the item, and `rank_parts` add up to it.
+    """
 
     score: float
     source: str
     parts: dict[str, float]
     confidence: float
     donors: list[Donor] = field(default_factory=list)
+    rank_score: float = 0.0
+    rank_parts: dict[str, float] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.donors, columns=list(Donor._fields))
@@ -56,11 +63,15 @@ class Explanation:
         for id_, similarity, contribution, in_history in self.donors[:DONORS_SHOWN]:
             remark = ", in the user's history" * in_history
             lines.append(f"  {contribution:+10.4f}  {id_!r} (similarity {similarity:.2f}{remark})")
+        if "baseline" in self.rank_parts:
+            lines.append(f"rank score {self.rank_score:.4g}")
+            lines += [f"  {value:+10.4f}  {name}" for name, value in self.rank_parts.items()]
         return "\n".join(lines)
 
 
-def explain(items: ItemLookup, user: UserBatch, item: Item, now: float) -> Explanation:
+def explain(request: Request, item: Item) -> Explanation:
     """The score is the served one, and the parts are worked out afresh, so they check it."""
+    items, user, now = request.directory.items, request.users, request.now
     scorer, scoring = items.estimator.scorer, items.scoring(item, now)
     source = SOURCES[scoring.sources[0]]
     donors: list[Donor] = []
@@ -80,7 +91,8 @@ def explain(items: ItemLookup, user: UserBatch, item: Item, now: float) -> Expla
         scorer.scores(user, scoring, now).item(),
         scoring.estimates.confidence.item(),
     )
-    return Explanation(score, source, parts, confidence, donors)
+    ranked = request.explained(item, items) if isinstance(request, RankedRequest) else None
+    return Explanation(score, source, parts, confidence, donors, *(ranked or (score, dict(parts))))
 
 
 def _from_content(

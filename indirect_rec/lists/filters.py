@@ -58,6 +58,10 @@ class Selection:
     rows: Rows
 
     @lazy
+    def is_allowed(self) -> Mask:
+        return np.bincount(self.rows, minlength=len(self.scoring)) > 0
+
+    @lazy
     def mips(self) -> MipsIndex:
         return self.scoring.mips(False, self.rows)
 

@@ -20,15 +20,19 @@ from indirect_rec.lists.filters import Filter
 from indirect_rec.lists.policies.contract import Policy
 from indirect_rec.lists.policies.exploration import as_exploration
 from indirect_rec.lists.policies.quota import Quota
+from indirect_rec.lists.ranked import RankedRequest
 from indirect_rec.lists.request import REASONS, Lists, Request
 from indirect_rec.lists.results import ManyRecommendations, Recommendations
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.ranker.ranker import Ranker
 from indirect_rec.scoring.scorer import MAX_SCORES, Scorer
-from indirect_rec.users.batching import batch_of
+from indirect_rec.users.batching import batch_of, given_likes
 from indirect_rec.users.directory import UserDirectory, Users, user_id_array
 
 CHUNK = 512
+# The ranker's inputs for this many users still fit in the cache.
+RANKED_CHUNK = 128
 
 # The lengths of some lists, then their ids, scores, sources and reasons, end to end.
 _Flat = tuple[Rows, NDArray[Any], Floats, Rows, Rows]
@@ -54,6 +58,7 @@ class ListQuery:
     where: Filter | None
     exclude_seen: bool
     policies: tuple[Policy, ...]
+    ranker: Ranker | None  # None to order by the score
 
     def for_one(self, user: Users, exclude: Any) -> Recommendations:
         if self.exclude_seen:
@@ -93,6 +98,8 @@ class ListQuery:
         holds_all_scores = self.scorer.terms or any(p.scores_every_item for p in self.policies)
         if has_factors and not holds_all_scores:
             size = min(CHUNK, max(MAX_SCORES // (min(self._depth(), n_items) + 1), 1))
+        if self.ranker:
+            size = min(size, RANKED_CHUNK, max(MAX_SCORES // 32 // (self._depth() + 1), 1))
         # A user's own predict function may not be safe to call from two threads.
         pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=has_factors)
         lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
@@ -102,21 +109,29 @@ class ListQuery:
         self, users: Users, excluded: Keys, exclusions: list[Keys] | None
     ) -> tuple[Lists, Mask]:
         """The users' lists, and which users got the fallback."""
-        batch = batch_of(self.directory, users)
-        blocked = batch.seen if self.exclude_seen else SparseRows.empty(len(batch))
-        if exclusions:
-            blocked = with_keys(blocked, exclusions)
-        directory = self.directory
-        request = Request(
-            self.n, self.now, self.seed, directory.items.catalogue, self.scorer, directory,
-            batch, users.ids, self.where, excluded, blocked,
-        )  # fmt: skip
+        request = self.request(users, excluded, exclusions)
+        batch = request.users
         if not self.policies:
             return request.top(self.n), batch.is_fallback
         lists = request.top(self._depth())
         for policy in self.policies:
             lists = policy.apply(lists, request)
         return lists.where(lists.places >= 0).first(self.n), batch.is_fallback
+
+    def request(self, users: Users, excluded: Keys, exclusions: list[Keys] | None) -> Request:
+        directory = self.directory
+        batch = batch_of(directory, users)
+        blocked = batch.seen if self.exclude_seen else SparseRows.empty(len(batch))
+        if exclusions:
+            blocked = with_keys(blocked, exclusions)
+        fields = (
+            self.n, self.now, self.seed, directory.items.catalogue, self.scorer, directory,
+            batch, users.ids, self.where, excluded, blocked,
+        )  # fmt: skip
+        if self.ranker is None or not len(batch):
+            return Request(*fields)
+        numbers = self.ranker.users.numbers(users.ids)
+        return RankedRequest(*fields, self.ranker, numbers, given_likes(directory, users))
 
     def _depth(self) -> int:
         return max([self.n, *(policy.depth(self.n) for policy in self.policies)])

@@ -33,6 +33,10 @@ class Lists(NamedTuple):
     scores: Floats
     reasons: Rows
 
+    @classmethod
+    def empty(cls, n_users: int, n: int) -> Lists:
+        return best_of(np.zeros(0, np.int32), np.zeros((n_users, 0), np.float32), n)
+
     def first(self, n: int) -> Lists:
         return Lists(self.places[:, :n], self.scores[:, :n], self.reasons[:, :n])
 
@@ -79,6 +83,10 @@ class Request:
         rest = replace(self, excluded=excluded)
         both = best_of(lifted, self._scores(lifted), n).beside(rest._pruned_top(n, only_new))
         return both.take(np.argsort(-both.scores, axis=1, kind="stable")[:, :n])
+
+    def rescored(self, lists: Lists) -> Lists:
+        """Give entries that came from `eligible_scores` the scores that `top` would give them."""
+        return lists
 
     def column(self, name: str, places: Places) -> NDArray[Any]:
         """A stored field of the items at these places, in the same shape; None where missing."""

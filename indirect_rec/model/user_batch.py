@@ -64,6 +64,12 @@ class UserBatch:
             known.base, rows, vectors, histories, known.as_preferences(histories), histories
         )
 
+    def standardised(self, base: ModelView, scores: Floats) -> Floats:
+        """In standard deviations above each user's anchor; zero for a user who gets the fallback."""
+        anchors = np.vecdot(self.vectors, base.typical_item)
+        has_taste = (self.std > 1e-12) & ~self.is_fallback
+        return (scores - anchors[:, None]) * (has_taste / (self.std + ~has_taste))[:, None]
+
     def predictions(self, base: ModelView, positions: Positions) -> Floats:
         """The base model's scores for these known items."""
         if base.factors:

@@ -35,6 +35,7 @@ OutHashes: TypeAlias = Annotated[NDArray[Any], types.uint64[::1]]
 OutMask: TypeAlias = Annotated[NDArray[Any], types.boolean[::1]]
 OutVector: TypeAlias = Annotated[NDArray[Any], types.float32[::1]]
 OutMatrix: TypeAlias = Annotated[NDArray[Any], types.float32[:, ::1]]
+OutCube: TypeAlias = Annotated[NDArray[Any], types.float32[:, :, ::1]]
 OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

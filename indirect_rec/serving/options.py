@@ -6,7 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from indirect_rec.arguments import objects, refuse_shared_names, whole_number
+from indirect_rec.arguments import (
+    Ranking,
+    checked_ranking,
+    objects,
+    refuse_shared_names,
+    whole_number,
+)
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.index.choice import check_index_name
 from indirect_rec.model.history_encoder import HistoryEncoder
@@ -15,6 +21,8 @@ from indirect_rec.model.strategy import Strategy
 from indirect_rec.model.term import TermSettings
 from indirect_rec.model.updater import Updater
 from indirect_rec.parts import part
+from indirect_rec.ranker.contract import RankSignal
+from indirect_rec.ranker.signals import SIGNALS
 from indirect_rec.strategies.names import as_strategy
 from indirect_rec.terms.freshness import Freshness, as_freshness
 from indirect_rec.updaters.warm_up import WarmUp
@@ -34,8 +42,9 @@ class Options:
     history_encoder: HistoryEncoder | None
     user_columns: dict[str, Any] | None
     user_strategy: Strategy
-    signals: tuple[ItemSignal, ...] = ()
+    signals: tuple[ItemSignal | RankSignal, ...] = ()
     terms: tuple[TermSettings, ...] = ()
+    ranking: Ranking = "auto"
 
     def __init__(
         self,
@@ -51,8 +60,9 @@ class Options:
         history_encoder: HistoryEncoder | None = None,
         user_columns: Mapping[str, Any] | None = None,
         user_strategy: Strategy | str = "ridge",
-        signals: Sequence[ItemSignal] = (),
+        signals: Sequence[ItemSignal | RankSignal] = (),
         terms: Sequence[TermSettings] = (),
+        ranking: Ranking = "auto",
     ) -> None:
         for name, kinds in (("columns", columns), ("user_columns", user_columns)):
             if not isinstance(kinds, Mapping | None):
@@ -77,13 +87,25 @@ class Options:
         self.freshness = as_freshness(freshness)
         self.history_encoder, self.user_strategy = history_encoder, as_strategy(user_strategy)
         self.user_columns = None if user_columns is None else dict(user_columns)
-        self.signals = objects("signals", signals, ItemSignal, "ItemSignal")
+        self.signals = objects(
+            "signals", signals, ItemSignal | RankSignal, "ItemSignal or RankSignal"
+        )
         self.terms = objects("terms", terms, TermSettings, "Term")
-        refuse_shared_names("signals", self.signals)
-        if self.signals and not self.strategy.takes_signals:
+        self.ranking = checked_ranking(ranking)
+        refuse_shared_names("signals", self.item_signals)
+        refuse_shared_names("signals", self.rank_signals)
+        if self.item_signals and not self.strategy.takes_signals:
             raise OptionError(
                 f'The strategy {self.strategy.name!r} weighs no signals. Use "auto", or give none.'
             )
+
+    @property
+    def item_signals(self) -> tuple[ItemSignal, ...]:
+        return tuple(each for each in self.signals if isinstance(each, ItemSignal))
+
+    @property
+    def rank_signals(self) -> tuple[RankSignal, ...]:
+        return (*SIGNALS, *(each for each in self.signals if isinstance(each, RankSignal)))
 
     @property
     def all_terms(self) -> tuple[TermSettings, ...]:

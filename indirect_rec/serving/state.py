@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from indirect_rec.arguments import Ranking, checked_ranking
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.content.encoder import Encoder
@@ -16,6 +17,7 @@ from indirect_rec.model.term import Term
 from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import Fields, part
+from indirect_rec.ranker.ranker import NoRanker, Ranker
 from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.scoring.lookup import ItemLookup
 from indirect_rec.scoring.scorer import Scorer
@@ -23,6 +25,8 @@ from indirect_rec.serving.lineage import UNCHANGED, Lineage
 from indirect_rec.serving.options import Options
 from indirect_rec.users.directory import UserDirectory
 from indirect_rec.users.profiles import Profiles
+
+NOT_LEARNED = NoRanker("it was saved by a release that had no ranker; rewrap learns one")
 
 
 def _with_terms(saved: Fields) -> Fields:
@@ -51,6 +55,12 @@ class State:
     lineage: Lineage = UNCHANGED
     terms: tuple[Term, ...] = ()
     profiles: Profiles | None = None
+    ranker: Ranker | NoRanker = NOT_LEARNED
+
+    def ranker_for(self, ranking: Ranking | None) -> Ranker | None:
+        """The ranker that orders a list, or None if the score does."""
+        ranking = self.options.ranking if ranking is None else checked_ranking(ranking)
+        return self.ranker if ranking == "auto" and isinstance(self.ranker, Ranker) else None
 
     @lazy
     def scorer(self) -> Scorer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from datetime import timedelta
 from typing import Any
 
 from indirect_rec.serving.state import State
@@ -14,6 +15,10 @@ class Summary:
 
     It is None where nothing was tuned. `content_signal` counts the standard deviations by which
     content predicts the model better than shuffled content does.
+
+    `ranking` is what orders a list by default. `ranker` holds its `ndcg` and the `score_ndcg` on
+    held-out `visits`, each of the `signals`' share of the order, and `tick_seconds`; or else the
+    `reason` why there is no ranker.
     """
 
     users: int
@@ -29,6 +34,8 @@ class Summary:
     content_signal: float
     index: str
     index_recall: float
+    ranking: str
+    ranker: dict[str, Any]
 
     @classmethod
     def of(cls, state: State, now: float) -> Summary:
@@ -50,6 +57,8 @@ class Summary:
             content_signal=state.checks["content_signal"],
             index=known.index.name,
             index_recall=state.checks["index_recall"],
+            ranking="auto" if state.ranker_for(None) else "score",
+            ranker=state.ranker.report,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,7 +86,20 @@ class Summary:
             f"content signal: {self.content_signal:.1f} standard deviations above shuffled",
             f"index: {self.index}, recall {self.index_recall:.2f}",
         ]
-        return "\n".join(lines)
+        return "\n".join(lines + self._ranker_lines())
+
+    def _ranker_lines(self) -> list[str]:
+        ranker = self.ranker
+        if "reason" in ranker:
+            return [f"ranking: by score, since {ranker['reason']}"]
+        tempo = ranker["tick_seconds"]
+        return [
+            "ranking: " + ("learned" if self.ranking == "auto" else "by score, unless asked"),
+            f"  NDCG@20 {ranker['ndcg']:.3f}, against the score's {ranker['score_ndcg']:.3f}, "
+            f"on {ranker['visits']:,} held-out visits",
+            f"  signals: {_short({k: round(v, 2) for k, v in ranker['signals'].items()})}",
+            f"  tick: {timedelta(seconds=round(tempo))}" if tempo else "  no timestamps, no trends",
+        ]
 
 
 def _short(value: Any) -> str:

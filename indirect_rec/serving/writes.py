@@ -73,7 +73,7 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
         estimator.encoded(records), publication_times(records, published), state.log
     )
     catalogue = state.catalogue.with_entries(entries, np.zeros(len(records), bool))
-    return replace(state, catalogue=catalogue)
+    return replace(state, catalogue=catalogue, ranker=state.ranker.with_items(entries, catalogue))
 
 
 def _check_width(state: State, records: Table) -> None:
@@ -120,7 +120,9 @@ def observe(
     for user in new_users[:1000]:
         state.users.refuse_mistyped(user, "the events")
 
-    estimator, state = state.items.estimator, replace(state, log=state.log.extended(taken))
+    ranker = state.ranker.with_events(taken, state.known.feedback, now)
+    estimator = state.items.estimator
+    state = replace(state, log=state.log.extended(taken), ranker=ranker)
     catalogue = state.catalogue
     clicked: Rows = np.unique(places[(places >= 0) & ~events.shown])
     clicked = clicked[

@@ -55,6 +55,20 @@ def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
     )
 
 
+def given_likes(directory: UserDirectory, users: Users) -> SparseRows | None:
+    """The keys of what each user likes by the call's own `history` or answers, in order."""
+    answers = _answers(directory, users.ids) if users.rows.min(initial=0) < 0 else {}
+    if not (answers or users.histories):
+        return None
+    rows = []
+    for member, history in enumerate(users.histories or [None] * len(users.rows)):
+        given = [each for each in (answers.get(member), history) if each is not None]
+        liked = [keys[directory.known.feedback.preferences(weights) > 0] for keys, weights in given]
+        rows.append(np.concatenate([np.zeros(0, np.int32), *liked]))
+    keys = np.concatenate(rows, dtype=np.int32)
+    return SparseRows(offsets(np.array([len(row) for row in rows])), keys, keys)
+
+
 def _training_histories(known: Known, rows: UserRows) -> SparseRows:
     """A user with no row reads an empty one."""
     nothing = SparseRows.empty(len(rows))

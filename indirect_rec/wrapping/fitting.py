@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ from indirect_rec.serving import writes
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 from indirect_rec.wrapping.alignment import content_signal
+from indirect_rec.wrapping.ranking import fit_ranker
 from indirect_rec.wrapping.training import Training
 
 
@@ -48,13 +50,13 @@ def fit(
     *,
     excused: Mask | None = None,
     kept: State | None = None,
-    earlier: Catalogue | None = None,
+    earlier: State | None = None,
     side: str = "item",
 ) -> State:
     """`excused` rows need no record. `kept` is an earlier state whose tuned settings to reuse.
 
-    Items keep the dates that they have in an `earlier` catalogue. `side` is what a warning calls
-    the table's rows.
+    Items keep the dates that they have in an `earlier` state, and so do events that the training
+    data gives no time. `side` is what a warning calls the table's rows.
     """
     ids, trained, in_table = training.ids, training.trained_items, IdMap(table.ids)
     expected = trained if excused is None else trained & ~excused
@@ -100,10 +102,12 @@ def fit(
         encoder=encoder,
         records=records,
         published=publication_times(records, _earlier_dates(earlier, known_ids.ids, published)),
-        signals=options.signals,
+        signals=options.item_signals,
     )
     checks = {"index_recall": recall, "content_signal": content_signal(view, options.seed, side)}
     state = _fitted_state(view, ids, options, checks, kept.estimator if kept else None)
+    if side == "item":
+        state = replace(state, ranker=fit_ranker(view, state, earlier, kept is not None, now))
 
     new = table.take(np.flatnonzero(known_ids.rows(table.ids) < 0))
     state = writes.add(state, new, now, _earlier_dates(earlier, new.ids, np.full(len(new), now)))
@@ -144,10 +148,10 @@ def _fitted_state(
     )
 
 
-def _earlier_dates(earlier: Catalogue | None, ids: NDArray[Any], otherwise: Floats) -> Floats:
+def _earlier_dates(earlier: State | None, ids: NDArray[Any], otherwise: Floats) -> Floats:
     if earlier is None:
         return otherwise
-    published = earlier.published(ids, -np.inf)
+    published = earlier.catalogue.published(ids, -np.inf)
     return np.where(np.isfinite(published), published, otherwise)
 
 

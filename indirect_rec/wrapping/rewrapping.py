@@ -40,7 +40,7 @@ def refit(
         now,
         excused=old.catalogue.were_forgotten(training.ids.items.ids),
         kept=old if keep_settings else None,
-        earlier=old.catalogue,
+        earlier=old,
     )
     retrain = Retrain(
         secrets.randbits(62), float(now), trained_until, training.last_time, len(state.log)

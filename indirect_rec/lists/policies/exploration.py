@@ -64,7 +64,7 @@ class Exploration(Policy):
             priorities = self.priorities(posterior, rng)[open_arms[free]]
             chosen = free[np.argsort(-priorities, kind="stable")[: len(listed) - kept]]
             _insert(Lists(*(c[member] for c in explored)), places[chosen], scores[member, chosen])
-        return explored
+        return request.rescored(explored)
 
     def _generators(self, request: Request) -> list[np.random.Generator]:
         ids = request.user_ids

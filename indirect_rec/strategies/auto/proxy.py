@@ -41,8 +41,8 @@ def proxy_models(
         )
         return (ProxyModel(users, base.item_vectors),) * 2
     is_small = len(fold.past.data) <= MAX_EVENTS and len(fold.past) + len(known) <= MAX_ROWS
-    rule = factors.fold_in if factors else None
-    if not factors or (is_small and rule and rule.kind == "als" and len(base.centre) <= WIDEST):
+    rule = own_als_rule(known)
+    if not factors or (is_small and rule):
         return (_train_als(known, fold, rule, rng),) * 2
     if known.feedback.is_rating and not np.ptp(fold.past.data):  # Equal ratings are plain likes.
         known = replace(known, feedback=FeedbackScale.fit(False, fold.past.data))
@@ -54,30 +54,14 @@ def proxy_models(
 def _train_als(
     known: Known, fold: Fold, rule: FoldIn | None, rng: np.random.Generator
 ) -> ProxyModel:
-    """With the base model's own settings, or with usual ones for data this sparse."""
     assert fold.past is not None
     others = known.base.sampled_users[~np.isin(known.base.sampled_users, fold.users)]
     users = np.concatenate([fold.users, others])
     users = users[
         : max(len(fold.users), fold.past.lengths[users].cumsum().searchsorted(MAX_EVENTS) + 1)
     ]
-    by_user, width = fold.past.take(users), len(known.base.centre)
-    if rule is None:
-        by_user = by_user.with_data(known.feedback.preferences(by_user.data))
-        density = len(by_user.data) / len(users) / len(known)
-        alpha = float(np.clip(EVENT_WEIGHT_SHARE / density, MIN_ALPHA, MAX_ALPHA))
-        rule, width = (
-            FoldIn(
-                "als", min(MAX_REGULARIZATION, alpha * len(by_user.data) / len(users) / 2), alpha
-            ),
-            WIDTH,
-        )
-    by_item: SparseRows = by_user.transposed(len(known))
-    items = 0.01 * rng.standard_normal((len(known), width), np.float32)
-    vectors = np.zeros((len(users), width), np.float32)
-    for _ in range(SWEEPS):
-        vectors = fold_in(rule, by_user, items, items.T @ items, start=vectors, steps=STEPS)
-        items = fold_in(rule, by_item, vectors, vectors.T @ vectors, start=items, steps=STEPS)
+    rule, width, by_user = als_rule(known, fold.past.take(users), len(known), rule)
+    vectors, items = train_als(by_user, len(known), rule, width, rng)
     judged = by_user.take(slice(0, len(fold.users)))
     return ProxyModel(
         fold_in(
@@ -85,3 +69,33 @@ def _train_als(
         ),
         items,
     )
+
+
+def own_als_rule(known: Known) -> FoldIn | None:
+    """The base model's settings, if it is an ALS that is small enough to imitate."""
+    rule = known.base.factors.fold_in if known.base.factors else None
+    return rule if rule and rule.kind == "als" and len(known.base.centre) <= WIDEST else None
+
+
+def als_rule(
+    known: Known, histories: SparseRows, n_items: int, own: FoldIn | None
+) -> tuple[FoldIn, int, SparseRows]:
+    """The rule, the width and the weights: the base model's `own`, or usual ones for such data."""
+    if own:
+        return own, len(known.base.centre), histories
+    per_user = len(histories.data) / len(histories)
+    alpha = float(np.clip(EVENT_WEIGHT_SHARE * n_items / per_user, MIN_ALPHA, MAX_ALPHA))
+    rule = FoldIn("als", min(MAX_REGULARIZATION, alpha * per_user / 2), alpha)
+    return rule, WIDTH, histories.with_data(known.feedback.preferences(histories.data))
+
+
+def train_als(
+    by_user: SparseRows, n_items: int, rule: FoldIn, width: int, rng: np.random.Generator
+) -> ProxyModel:
+    by_item = by_user.transposed(n_items)
+    items = 0.01 * rng.standard_normal((n_items, width), np.float32)
+    users = np.zeros((len(by_user), width), np.float32)
+    for _ in range(SWEEPS):
+        users = fold_in(rule, by_user, items, items.T @ items, start=users, steps=STEPS)
+        items = fold_in(rule, by_item, users, users.T @ users, start=items, steps=STEPS)
+    return ProxyModel(users, items)

@@ -30,10 +30,10 @@ class Regression:
     first_absent: int
 
     @classmethod
-    def of(cls, known: Known, hidden: Rows, is_absent: Mask) -> Regression:
+    def of(cls, known: Known, hidden: Rows, is_absent: Mask, most: int) -> Regression:
         """Landmarks that some fold leaves out go last, where leaving them out is cheap."""
         others = known.donors[~np.isin(known.donors, hidden)]
-        landmarks = np.concatenate([others[: MAX_LANDMARKS - len(hidden)], hidden])
+        landmarks = np.concatenate([others[: most - len(hidden)], hidden])
         landmarks = landmarks[np.argsort(is_absent[landmarks], kind="stable")]
         index = ExactIndex.build(known.features.take(landmarks))
         similarity = np.empty((len(landmarks), len(landmarks)), np.float32)

@@ -20,7 +20,7 @@ from indirect_rec.strategies.auto.evidence import ITEM_SIGNALS, MAX_BLOCKS, MIN_
 from indirect_rec.strategies.auto.folds import Fold, make_folds
 from indirect_rec.strategies.auto.proxy import proxy_models
 from indirect_rec.strategies.auto.ratings import by_ratings, qualities, shifted_by_quality
-from indirect_rec.strategies.auto.regression import Regression
+from indirect_rec.strategies.auto.regression import MAX_LANDMARKS, Regression
 from indirect_rec.strategies.auto.tuning import donors_needed, tune
 from indirect_rec.strategies.auto.validation import Validation, donor_facts, regression_targets
 
@@ -45,14 +45,18 @@ class Auto(Strategy):
         return self.tune
 
     def fit(self, known: TrainingView, seed: int, kept: Estimator | None = None) -> Estimator:
-        rng = np.random.default_rng(seed)
+        return self.fitted(known, np.random.default_rng(seed), kept, MAX_LANDMARKS)
+
+    def fitted(
+        self, known: TrainingView, rng: np.random.Generator, kept: Estimator | None, landmarks: int
+    ) -> Estimator:
         chosen = kept.chosen if isinstance(kept, AutoEstimator) and _suits(kept, known) else None
         folds = make_folds(known, rng) if self.tune and not chosen else []
         hidden = np.concatenate([np.zeros(0, int), *(fold.hidden for fold in folds)])
         is_absent = np.any(
             [np.zeros(len(known), bool), *(fold.is_absent for fold in folds)], axis=0
         )
-        regression = Regression.of(known, hidden, is_absent)
+        regression = Regression.of(known, hidden, is_absent, landmarks)
         chosen = chosen or _choose(known, folds, regression, rng)
 
         centred = known.base.item_vectors - known.base.centre
@@ -61,12 +65,12 @@ class Auto(Strategy):
             regression_targets(known, centred, facts, regression.landmarks)
         )
         order = np.argsort(regression.landmarks)
-        landmarks = regression.landmarks[order]
+        positions = regression.landmarks[order]
         index = (
-            ExactIndex.build(known.features.take(landmarks)) if len(order) < len(known) else None
+            ExactIndex.build(known.features.take(positions)) if len(order) < len(known) else None
         )
         estimator = AutoEstimator(
-            chosen, known.kernel, facts, landmarks, index, coefficients[order]
+            chosen, known.kernel, facts, positions, index, coefficients[order]
         )
         if chosen.quality_shift and known.histories is not None:
             targets = qualities(known, known.histories)[regression.landmarks]

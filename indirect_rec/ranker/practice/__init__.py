@@ -1,0 +1,1 @@
+"""Learning the ranker from a replay of the training log, on a model that has seen only its past."""

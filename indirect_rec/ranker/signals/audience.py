@@ -1,0 +1,139 @@
+"""Vectors that follow the latest events: does the user resemble those who chose the item?
+
+A user's *taste* is the direction of the sum of the base model's vectors for the items they liked.
+An item's *audience* is the mean taste of its users at the moment that they chose it. This is one
+step of alternating least squares on whitened vectors, where the solve is a sum, so that an event
+costs the same however many came before it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.kernels import (
+    Flags,
+    IndexMatrix,
+    Indices,
+    Matrix,
+    Offsets,
+    OutCube,
+    OutMatrix,
+    Vector,
+    compiled,
+    helper,
+)
+from indirect_rec.numerics.networks import unit, whitening
+from indirect_rec.numerics.patched import Patched
+from indirect_rec.parts import part
+from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
+
+# The base model's strongest axes. More cost memory and gained nothing.
+AXES = 32
+# An audience is shrunk as if it also had this many users of no taste, so that one says little.
+PRIOR_USERS = 3
+
+
+def _no_rows() -> Patched:
+    return Patched.of(np.zeros((0, 0), np.float32))
+
+
+@part("audience_signal")
+@dataclass(eq=False, repr=False)
+class Audience(RankSignal):
+    name = "audience"
+
+    fades: Floats = field(default_factory=lambda: np.ones(1, np.float32))
+    vectors: Patched = field(default_factory=_no_rows)  # of length one
+    sums: Patched = field(default_factory=_no_rows)  # of tastes, and in a last column their number
+
+    def start(self, setting: Setting, model: ModelView) -> Audience:
+        axes = whitening(model.covariance)[:, -AXES:]
+        vectors = np.ascontiguousarray(unit(model.item_vectors @ axes - model.centre @ axes))
+        return Audience(fades_for(setting, TASTE, MOOD), Patched.of(vectors))
+
+    def with_items(self, items: Arrivals) -> Audience:
+        known, first = items.neighbours, items.numbers[items.is_first]
+        # Only the known items' rows are read, and those always stay in the base.
+        vectors = unit(known @ self.vectors.base)
+        nobody = np.zeros((len(first), vectors.shape[1] + 1), np.float32)
+        return replace(
+            self,
+            vectors=self.vectors.with_rows(items.numbers, vectors),
+            sums=self.sums.with_rows(first, nobody),
+        )
+
+    def with_events(self, choices: Choices) -> Audience:
+        sums, indptr = np.array(self.sums.take(choices.items)), choices.histories.indptr
+        vectors = self.vectors.take(choices.items)
+        _add_tastes(indptr, choices.slots, choices.is_fresh, vectors, self.fades.item(0), sums)
+        chosen = np.flatnonzero(np.bincount(choices.slots[choices.is_fresh]))
+        return replace(self, sums=self.sums.with_rows(choices.items[chosen], sums[chosen]))
+
+    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
+        values = np.empty((2 * len(self.fades), *shortlists.slots.shape), np.float32)
+        history = visits.histories.indptr, visits.slots, self.vectors.take(visits.items)
+        _match(*history, self.sums.take(shortlists.items), shortlists.slots, self.fades, values)
+        return values
+
+
+@helper
+def _inverse_length(vector: Any) -> Any:
+    total = np.float32(1e-12)
+    for value in vector:
+        total += value * value
+    return np.float32(1) / np.sqrt(total)
+
+
+@compiled
+def _add_tastes(
+    indptr: Offsets, slots: Indices, is_fresh: Flags, vectors: Matrix, fade: float, sums: OutMatrix
+) -> None:
+    taste = np.empty(vectors.shape[1], np.float32)
+    for user in range(len(indptr) - 1):
+        taste[:] = 0
+        for entry in range(indptr[user], indptr[user + 1]):
+            item = slots[entry]
+            if is_fresh[entry] and entry > indptr[user]:
+                scale = _inverse_length(taste)
+                for axis in range(len(taste)):
+                    sums[item, axis] += scale * taste[axis]
+                sums[item, len(taste)] += 1
+            for axis in range(len(taste)):
+                taste[axis] = np.float32(fade) * taste[axis] + vectors[item, axis]
+
+
+@compiled
+def _match(
+    indptr: Offsets,
+    liked: Indices,
+    vectors: Matrix,
+    sums: Matrix,
+    slots: IndexMatrix,
+    fades: Vector,
+    values: OutCube,
+) -> None:
+    """For each fade, the product of the taste with the shrunk audience, and then their cosine."""
+    width = vectors.shape[1]
+    taste, scales = np.empty(width, np.float32), np.empty((len(sums), 2), np.float32)
+    for item in range(len(sums)):
+        scales[item, 0] = 1 / (sums[item, width] + PRIOR_USERS)
+        scales[item, 1] = _inverse_length(sums[item, :width])
+    for visit in range(len(slots)):
+        for which in range(len(fades)):
+            taste[:] = 0
+            for item in liked[indptr[visit] : indptr[visit + 1]]:
+                for axis in range(width):
+                    taste[axis] = fades[which] * taste[axis] + vectors[item, axis]
+            scale = _inverse_length(taste)
+            for column in range(slots.shape[1]):
+                item, product = slots[visit, column], np.float32(0)
+                for axis in range(width):
+                    product += taste[axis] * sums[item, axis]
+                values[2 * which, visit, column] = scale * product * scales[item, 0]
+                values[2 * which + 1, visit, column] = scale * product * scales[item, 1]

@@ -1,0 +1,111 @@
+"""What is chosen together with the user's items, and what comes straight after them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.parts import part
+from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for
+from indirect_rec.ranker.signals.pair_counts import best_partners, count_pairs, partner_shares
+
+# An item's counts are shares of their total plus this, so that one pair alone says little.
+PRIOR_PAIRS = 2.0
+# Added before a logarithm: a share that chance gives in a catalogue of ordinary size.
+FLOOR = 1e-3
+# Likes this close in a history count as chosen together. Without an order any two do, as far as
+# this budget of pairs allows.
+NEAR, MAX_PAIRS, FARTHEST = 4, 30_000_000, 100
+
+
+@dataclass(eq=False, repr=False)
+class _Pairs(RankSignal):
+    """For each item, decayed counts of the items that its users chose within `window` of it."""
+
+    looks_back: ClassVar[bool]
+    n_suggested: ClassVar[int]
+
+    window: int = 1
+    rate: float = 0.0  # of decay, by tick
+    fades: Floats = field(default_factory=lambda: np.ones(1, np.float32))
+    partners: Patched = field(default_factory=lambda: Patched.of(SparseRows.empty(0)))
+    # For each row of `partners`: the tick that it is decayed to, and its total before pruning.
+    totals: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 2))))
+
+    def with_items(self, items: Arrivals) -> Self:
+        first = items.numbers[items.is_first]
+        return replace(
+            self,
+            partners=self.partners.with_rows(first, SparseRows.empty(len(first))),
+            totals=self.totals.with_rows(first, np.zeros((len(first), 2))),
+        )
+
+    def with_events(self, choices: Choices) -> Self:
+        latest = choices.clock.latest
+        weights = np.exp(self.rate * (choices.ticks - latest)) * choices.is_fresh
+        ticks, totals = self.totals.take(choices.items).T
+        kept = np.exp(self.rate * (ticks - latest))
+        earlier = self.partners.take(choices.items).scaled(kept)
+        back = self.window * self.looks_back
+        partners, added = count_pairs(
+            choices, weights, back, self.window, earlier, len(self.partners)
+        )
+        changed = np.flatnonzero(added)
+        stamped = np.column_stack([np.full(len(changed), latest), (kept * totals + added)[changed]])
+        return replace(
+            self,
+            partners=self.partners.with_rows(choices.items[changed], partners.take(changed)),
+            totals=self.totals.with_rows(choices.items[changed], stamped),
+        )
+
+    def suggestions(self, visits: Visits) -> Rows:
+        rows, scales = self._rows(visits)
+        size = len(self.partners)
+        return best_partners(visits, rows, scales, self.fades.item(0), size, self.n_suggested)
+
+    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
+        rows, scales = self._rows(visits)
+        shares = partner_shares(visits, rows, scales, self.fades, len(self.partners), shortlists)
+        return np.log(shares + np.float32(FLOOR))
+
+    def _rows(self, visits: Visits) -> tuple[SparseRows, Floats]:
+        """The partners of the visits' items, and what turns each row's counts into shares."""
+        if (found := visits.memo.get(self.name)) is None:
+            ticks, totals = self.totals.take(visits.items).T
+            kept = np.exp(self.rate * (ticks - visits.clock.latest))
+            scales = (kept / (kept * totals + PRIOR_PAIRS)).astype(np.float32)
+            found = visits.memo[self.name] = self.partners.take(visits.items), scales
+        return found
+
+
+@part("together_signal")
+@dataclass(eq=False, repr=False)
+class ChosenTogether(_Pairs):
+    name, looks_back, n_suggested = "together", True, 30
+
+    def start(self, setting: Setting, model: ModelView) -> ChosenTogether:
+        fades = fades_for(setting, TASTE, MOOD)
+        if setting.span is None:
+            window = np.clip(MAX_PAIRS // (2 * setting.n_events), NEAR, FARTHEST)
+            return ChosenTogether(int(window), 0.0, fades)
+        return ChosenTogether(NEAR, np.log(2) / setting.span ** (3 / 4), fades)
+
+
+@part("next_signal")
+@dataclass(eq=False, repr=False)
+class ChosenNext(_Pairs):
+    name, looks_back, n_suggested = "next", False, 15
+
+    def start(self, setting: Setting, model: ModelView) -> ChosenNext | None:
+        if setting.span is None:
+            return None
+        return ChosenNext(
+            1, np.log(2) / setting.span ** (1 / 2), fades_for(setting, MOOD, LAST_ITEM)
+        )

@@ -1,0 +1,102 @@
+"""The signals and the histories, kept up to date. Practice and service share this one route."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.errors import OptionError
+from indirect_rec.model.content import Content
+from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.parts import part
+from indirect_rec.ranker.clock import LogClock
+from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.histories import RecentHistories, continued, latest
+
+# With timestamps, older likes have faded too far to matter. Without, all count alike.
+LONGEST_TIMED_HISTORY, LONGEST_HISTORY = 64, 200
+
+
+@part("tracker")
+@dataclass(eq=False, repr=False)
+class Tracker:
+    clock: LogClock
+    histories: RecentHistories
+    signals: tuple[RankSignal, ...]
+    is_timed: bool
+
+    @classmethod
+    def start(
+        cls,
+        signals: Sequence[RankSignal],
+        setting: Setting,
+        model: ModelView,
+        clock: LogClock,
+        histories_origin: float,
+    ) -> Tracker:
+        is_timed = setting.span is not None
+        longest = LONGEST_TIMED_HISTORY if is_timed else LONGEST_HISTORY
+        started = (signal.start(setting, model) for signal in signals)
+        histories = RecentHistories.empty(len(model.trained_users), histories_origin, longest)
+        return cls(clock, histories, tuple(s for s in started if s is not None), is_timed)
+
+    def with_items(
+        self,
+        numbers: Rows,
+        is_first: Rows,
+        content: Content,
+        published: Floats,
+        neighbours: SparseRows,
+    ) -> Tracker:
+        if not len(numbers):
+            return self
+        items = Arrivals(numbers, is_first, content, published, neighbours, self.clock)
+        return replace(self, signals=tuple(signal.with_items(items) for signal in self.signals))
+
+    def with_events(self, users: Rows, items: Rows, times: Floats) -> Tracker:
+        if not len(users):
+            return self
+        histories, longer, is_fresh = self.histories.extended(users, items, times)
+        clock = self.clock.advanced(times) if self.is_timed else self.clock
+        times = longer.data + np.float64(histories.origin)
+        choices = Choices(longer, is_fresh, times, np.minimum(clock.at(times), clock.latest), clock)
+        signals = tuple(signal.with_events(choices) for signal in self.signals)
+        return Tracker(clock, histories, signals, self.is_timed)
+
+    def visits(self, users: Rows, given: SparseRows | None, now: Floats) -> Visits:
+        """`given` holds the items that each user has just chosen, of which no event has come."""
+        stored, ticks = self.histories.of(users), self.clock.at(now)
+        chosen = self.clock.at(stored.data + np.float64(self.histories.origin))
+        histories = stored.with_data(np.maximum(ticks.repeat(stored.lengths) - chosen, 0))
+        if given is not None:
+            histories = continued(histories, given.with_data(np.zeros(len(given.indices))))[0]
+        return Visits(latest(histories, self.histories.longest), ticks, self.clock)
+
+    def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
+        return [each for signal in self.signals for each in signal.favourites(among)]
+
+    def suggestions(self, visits: Visits) -> list[Rows]:
+        return [each for s in self.signals if (each := s.suggestions(visits)) is not None]
+
+    def inputs(self, visits: Visits, shortlists: Shortlists) -> tuple[Floats, list[int]]:
+        """Inputs by visits by columns, and how many of the inputs each signal gave."""
+        values = [signal.values(visits, shortlists) for signal in self.signals]
+        counts = [len(each) for each in values]
+        inputs, start = np.empty((sum(counts), *shortlists.slots.shape), np.float32), 0
+        for signal, each in zip(self.signals, values, strict=True):
+            if np.ndim(each) != 3:
+                raise OptionError(
+                    f"The signal {signal.name!r} gave values of shape {np.shape(each)}. Return "
+                    "an array of inputs by visits by columns."
+                )
+            inputs[start : start + len(each)] = each
+            start += len(each)
+        return inputs, counts
+
+    def priors(self, visits: Visits, shortlists: Shortlists) -> dict[str, Floats]:
+        given = ((signal.name, signal.priors(visits, shortlists)) for signal in self.signals)
+        return {name: each for name, each in given if each is not None}

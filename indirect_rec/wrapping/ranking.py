@@ -1,0 +1,96 @@
+"""Learning the ranker at `wrap`, and bringing its signals up to the end of the training log."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.data.arrivals import first_event_times
+from indirect_rec.data.events import Events
+from indirect_rec.data.ids import IdMap
+from indirect_rec.model.training_view import TrainingView
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.ranker.clock import LogClock
+from indirect_rec.ranker.likes import Likes, likes_among
+from indirect_rec.ranker.numbering import Numbering
+from indirect_rec.ranker.practice.lesson import learn
+from indirect_rec.ranker.ranker import Lesson, NoRanker, Ranker
+from indirect_rec.ranker.tracker import Tracker
+from indirect_rec.serving.state import State
+
+EVENTS_AT_ONCE = 2_000_000  # bounds the memory
+
+
+def fit_ranker(
+    known: TrainingView, state: State, earlier: State | None, keep_lesson: bool, now: float
+) -> Ranker | NoRanker:
+    users, signals, kept = state.model_ids.users, state.options.rank_signals, None
+    if earlier and keep_lesson and isinstance(earlier.ranker, Ranker):
+        kept = earlier.ranker.lesson if earlier.options.signals == state.options.signals else None
+    needs_times = earlier is not None and known.times is None
+    likes = _training_likes(known, users, _dated_likes(earlier if needs_times else None))
+    if not len(likes):
+        return NoRanker("there are no interactions to learn from")
+    published = None
+    if (dated := likes.dated(now)) is not None:
+        likes, published = dated, _published(known, dated)
+    if kept is not None and (kept.setting.span is None) == (dated is None):
+        lesson: Lesson | NoRanker = kept
+    else:
+        lesson = learn(known, state.estimator, likes, published, signals, state.options.seed)
+    if isinstance(lesson, NoRanker):
+        return lesson
+
+    times = np.zeros(len(likes)) if dated is None else likes.times
+    clock = LogClock.starting(lesson.tempo, times[0])
+    tracker = Tracker.start(signals, lesson.setting, known.base, clock, times[-1])
+    positions, ones = np.arange(len(known), dtype=np.int32), np.ones(len(known), np.float32)
+    themselves = SparseRows(np.arange(len(known) + 1), positions, ones)
+    published = known.published if published is None else published
+    tracker = tracker.with_items(positions, ones > 0, known.content, published, themselves)
+    for start in range(0, len(likes), EVENTS_AT_ONCE):
+        rows = slice(start, start + EVENTS_AT_ONCE)
+        tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])
+    return Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids))
+
+
+def _dated_likes(state: State | None) -> Events:
+    """The likes whose times an earlier recommender was told. A time of 0 stands for none."""
+    if state is None:
+        return Events.stack([])
+    logged = likes_among(Events.stack(state.log.runs), state.known.feedback)
+    return Events.stack([logged.take(logged.times > 0), state.ranker.dated_likes()])
+
+
+def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Likes:
+    """By the model's user rows and by positions."""
+    earlier = _by_rows(known, users, observed)
+    if (histories := known.histories) is None:
+        return earlier
+    times = known.times
+    if times is None:
+        times = np.full(len(histories.indices), np.nan)
+        if len(earlier):
+            pairs = earlier.users * len(known) + earlier.items
+            wanted = histories.owners * len(known) + histories.indices
+            found = pairs.searchsorted(wanted).clip(max=len(pairs) - 1)
+            times = np.where(pairs[found] == wanted, earlier.times[found], np.nan)
+    likes = Likes(histories.owners.astype(np.int32), histories.indices, histories.data, times)
+    is_liked = known.feedback.preferences(likes.weights) > 0
+    return likes if is_liked.all() else likes.take(np.flatnonzero(is_liked))
+
+
+def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:
+    """The first event of each pair that the model knows, in the order of the pairs."""
+    rows, positions = users.rows(events.users), known.ids.rows(events.items)
+    order = events.times.argsort(kind="stable")
+    order = order[(rows[order] >= 0) & (positions[order] >= 0)]
+    order = order[np.unique((rows * len(known) + positions)[order], return_index=True)[1]]
+    weights = np.full(len(order), known.feedback.plain_like, np.float32)
+    return Likes(rows[order], positions[order], weights, events.times[order])
+
+
+def _published(known: TrainingView, likes: Likes) -> Floats:
+    """No item was published after its first event."""
+    first, stated = first_event_times(likes.items, likes.times, len(known)), known.published
+    return np.where(np.isinf(stated) | (np.isfinite(first) & (first < stated)), first, stated)
