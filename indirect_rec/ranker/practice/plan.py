@@ -18,6 +18,8 @@ from indirect_rec.strategies.auto.folds import HIDDEN_SHARE, MAX_HIDDEN
 MAX_VISITS = 6000
 # The replay covers the end of the log: long enough for many visits, and recent enough to be typical.
 REPLAYED_SHARE, MAX_REPLAYED = 0.3, 80_000
+# Each round costs a few milliseconds. In ticks, the shortest window stands for events that come at once.
+ROUNDS, SHORTEST_WINDOW = 100, 0.5
 # Without timestamps, this share of a visitor's likes is held out.
 HELD_OUT = 0.2
 # This share of those visits comes after the hidden items' first events, which for any one item are
@@ -50,7 +52,9 @@ class Plan:
 
 
 def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan | None:
-    """Replay the end of the log, with its events arriving in batches of many different sizes."""
+    """Replay the end of the log. Each round serves the visits of a *window* of time, knowing only
+    the events before it. Windows are of many lengths, as sites differ in how late events come in.
+    """
     times = likes.times
     first = times.searchsorted(times[-min(int(REPLAYED_SHARE * len(times)) + 1, MAX_REPLAYED)])
     first = first or times.searchsorted(times[0], "right")
@@ -59,40 +63,37 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
     positions, items = numbered(likes.items, np.arange(len(times)) < first, published)
     likes, published = Likes(likes.users, items, likes.weights, times), published[positions]
     clock = LogClock.starting(clock_for(times[first:]).tempo, times[0])
-    ticks = clock.advanced(times).at(times[first:])
-    lengths = LONGEST_SILENCE ** rng.random(int(ticks[-1] - ticks[0]) + 1)
-    batches = np.r_[np.zeros(first, int), 1 + (ticks[0] + lengths.cumsum()).searchsorted(ticks)]
+    ticks = clock.advanced(times).at(times)
+    begins = np.unique(times.searchsorted(times[np.linspace(first, len(times) - 1, ROUNDS, dtype=int)]))
+    lengths = np.geomspace(SHORTEST_WINDOW, LONGEST_SILENCE, len(begins))
+    ends = ticks.searchsorted(ticks[begins] + rng.permutation(lengths))
 
-    # A visit is what one user does within one batch, and it asks for a list at one of its moments.
-    order = likes.users.argsort(kind="stable")
-    users, batch, when = likes.users[order], batches[order], times[order]
-    is_start = np.r_[True, (users[1:] != users[:-1]) | (batch[1:] != batch[:-1])]
-    edges = np.r_[np.flatnonzero(is_start), len(order)]
-    visits = rng.permutation(np.flatnonzero(batch[edges[:-1]]))[:MAX_VISITS]
-    visits = visits[batch[edges[visits]].argsort(kind="stable")]
-    starts, stops = edges[visits], edges[visits + 1]
-    moments = np.flatnonzero(is_start | np.r_[True, when[1:] != when[:-1]])
-    splits = moments[rng.integers(moments.searchsorted(starts), moments.searchsorted(stops))]
-    later = _slices(items[order], splits, stops)
-    history = _slices(items[order], users.searchsorted(users[starts]), splits)
-
-    n_known, told = items[:first].max() + 1, 0
-    rounds = []
-    for number, count in enumerate(np.bincount(batch[starts]).cumsum().tolist()):
-        if count > (rounds[-1].n_visits if rounds else 0):
-            begins, ends = batches.searchsorted([number, number + 1])
-            n_items = n_known + published[n_known:].searchsorted(times[ends - 1], "right")
-            rounds.append(Round(int(n_items), np.arange(told, begins), count))
-            told = begins
-    arrivals = np.count_nonzero(published >= times[first]) / max(ticks[-1] - ticks[0], 1)
-    head = rounds[0]
-    rounds[:1] = [
-        Round(head.n_items, head.events[:first], 0),
-        head._replace(events=head.events[first:]),
+    # A visit is what one user does in a window, and it asks for a list at one of its moments.
+    visitors = [
+        rng.permutation(np.unique(likes.users[begin:end]))[: MAX_VISITS // len(begins)]
+        for begin, end in zip(begins, ends, strict=True)
     ]
+    users, counts = np.concatenate(visitors), [len(each) for each in visitors]
+    order = likes.users.argsort(kind="stable")
+    keys, when, chosen = likes.users[order] * len(order) + order, times[order], items[order]
+    firsts, starts, stops = (
+        keys.searchsorted(users * len(order) + np.repeat(edges, counts))
+        for edges in (0 * begins, begins, ends)
+    )
+    moments = np.flatnonzero(np.r_[True, np.diff(when) != 0] | (np.diff(likes.users[order], prepend=-1) != 0))
+    splits = moments[rng.integers(moments.searchsorted(starts), moments.searchsorted(stops))]
+    later, history = _slices(chosen, splits, stops), _slices(chosen, firsts, splits)
+
+    n_known = items[:first].max() + 1
+    n_items = n_known + published[n_known:].searchsorted(times[np.maximum.accumulate(ends) - 1], "right")
+    told = np.split(np.arange(begins[-1]), begins[:-1])
+    arrivals = np.count_nonzero(published >= times[first]) / max(ticks[-1] - ticks[first], 1)
     return Plan(
-        likes, positions, published, clock, float(arrivals), rounds, users[starts], when[splits],
-        given=_slices(items[order], starts, splits),
+        likes, positions, published, clock, float(arrivals),
+        rounds=list(map(Round, n_items, told, np.cumsum(counts))),
+        users=users,
+        moments=when[splits],
+        given=_slices(chosen, starts, splits),
         history=history,
         blocked=history,
         wanted=later.where(published[later.indices] < when[splits][later.owners]),

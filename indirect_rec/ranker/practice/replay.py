@@ -20,6 +20,7 @@ from indirect_rec.ranker.shortlist import (
     open_favourites,
     shortlisted,
 )
+from indirect_rec.ranker.signals.freshness import NEWEST
 from indirect_rec.ranker.tracker import Tracker
 
 VISITS_AT_ONCE = 512
@@ -82,8 +83,12 @@ def _score(plan: Plan, world: World, visits: range) -> _Scored:
 def _serve(plan: Plan, world: World, tracker: Tracker, scored: _Scored, rows: slice) -> Served:
     members = np.arange(rows.start, rows.stop)[:, None] - scored.visits.start
     visits = tracker.visits(plan.users[rows], plan.given.take(rows), plan.moments[rows])
-    common = open_favourites(tracker.favourites(None), lambda items: items >= 0)
-    own = [scored.best[members[:, 0]], *tracker.suggestions(visits)]
+    # The tracker already holds the items that are published during the window, and some after it.
+    n_published = world.n_known + plan.published[world.n_known :].searchsorted(plan.moments[rows])
+    common = open_favourites(tracker.favourites(None), lambda items: items < n_published.min())
+    latest = n_published[:, None] - np.arange(1, NEWEST + 1)
+    own = [scored.best[members[:, 0]], np.where(latest < n_published.min(), -1, latest)]
+    own += tracker.suggestions(visits)
     numbers = shortlisted(common, own, SparseRows.empty(len(visits)))
     scores = scored.scores[members, numbers]
     is_open, numbers = (numbers >= 0) & (scores > -np.inf), numbers.clip(0)
