@@ -20,6 +20,9 @@ from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LogClock
 
+# Web analytics ends a session after half an hour.
+VISIT_SECONDS = 1800.0
+
 
 @part("rank_setting")
 @dataclass(frozen=True)
@@ -52,6 +55,13 @@ class Choices:
     times: Floats  # of each entry, in seconds
     ticks: Floats
     clock: LogClock
+
+    @lazy
+    def weights(self) -> Floats:
+        """Later likes of one visit count for less, so that a wholesaler's basket is no trend."""
+        entries, is_first = np.arange(len(self.times)), np.diff(self.times, prepend=0) > VISIT_SECONDS
+        is_first[self.histories.indptr[:-1]] = True
+        return 1 / np.sqrt(1 + entries - np.maximum.accumulate(entries * is_first))
 
     @lazy
     def items(self) -> Rows:

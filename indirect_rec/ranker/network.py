@@ -16,10 +16,10 @@ from indirect_rec.numerics.kernels import Matrix, OutVector, Vector, compiled
 from indirect_rec.parts import part
 
 # Twice the units or twice the steps gained under 0.5% on the logs that these were chosen on.
-HIDDEN, STEPS = 32, 800
+HIDDEN, STEPS = 16, 400
 # A step learns from a sample of each visit's shortlist: some chosen items, and many that weren't.
 VISITS_PER_STEP, CHOSEN, PASSED_OVER = 64, 8, 56
-LEARNING_RATE = 0.01
+LEARNING_RATE = 0.02
 # The penalty on squared weights is this over the number of visits, as for a fixed Gaussian prior.
 PRIOR_STRENGTH = 5.0
 
@@ -50,6 +50,16 @@ class Network:
         flat = np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), -1)
         _forward(flat, self.linear, self.hidden, self.biases, self.outputs, scores.ravel())
         return scores
+
+    def averaged(self, other: Network) -> Network:
+        """One network whose score is the mean of the two."""
+        return Network(
+            self.means,
+            (self.linear + other.linear) / 2,
+            np.vstack([self.hidden, other.hidden]),
+            np.r_[self.biases, other.biases],
+            np.r_[self.outputs, other.outputs] / 2,
+        )
 
     def contributions(self, inputs: Floats) -> tuple[Floats, Floats]:
         """Split scores, given as items by inputs, into a share for each input and a remainder.

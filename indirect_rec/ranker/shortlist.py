@@ -11,7 +11,7 @@ from indirect_rec.numerics.kernels import IndexMatrix, Indices, Offsets, OutInde
 from indirect_rec.numerics.sparse import SparseRows
 
 # How many items the score alone puts on a shortlist: of all items, and of the new ones besides.
-BEST_BY_SCORE, BEST_NEW_BY_SCORE = 50, 20
+BEST_BY_SCORE, BEST_NEW_BY_SCORE = 70, 20
 
 
 def open_favourites(favourites: list[tuple[Rows, int]], is_open: Callable[[Rows], Mask]) -> Rows:

@@ -18,7 +18,7 @@ from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting,
 from indirect_rec.ranker.histories import RecentHistories, continued, latest
 
 # With timestamps, older likes have faded too far to matter. Without, all count alike.
-LONGEST_TIMED_HISTORY, LONGEST_HISTORY = 64, 200
+LONGEST_TIMED_HISTORY, LONGEST_HISTORY = 100, 200
 
 
 @part("tracker")

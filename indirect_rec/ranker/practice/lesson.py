@@ -76,7 +76,8 @@ def learn(
         return NoRanker("the ranker didn't clearly beat the score on held-out events")
     names = [signal.name for signal in tracker.signals]
     return Lesson(
-        network=network,
+        # A second network learns from the judged visits too, and the two even out each other's luck.
+        network=network.averaged(train(_examples(served, plan, plan.users >= 0), rng)),
         setting=replace(setting, sampled=sampled),
         tempo=plan.clock.tempo,
         influence=dict(zip(names, held_out.influence(network, served.counts), strict=True)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,9 +18,9 @@ from indirect_rec.strategies.auto.folds import HIDDEN_SHARE, MAX_HIDDEN
 # Ten thousand visits taught no more than this.
 MAX_VISITS = 6000
 # The replay covers the end of the log: long enough for many visits, and recent enough to be typical.
-REPLAYED_SHARE, MAX_REPLAYED = 0.3, 80_000
+REPLAYED_SHARE, MAX_REPLAYED = 0.4, 80_000
 # Each round costs a few milliseconds. In ticks, the shortest window stands for events that come at once.
-ROUNDS, SHORTEST_WINDOW = 100, 0.5
+ROUNDS, SHORTEST_WINDOW = 150, 0.5
 # Without timestamps, this share of a visitor's likes is held out.
 HELD_OUT = 0.2
 # This share of those visits comes after the hidden items' first events, which for any one item are
@@ -69,10 +70,9 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
     ends = ticks.searchsorted(ticks[begins] + rng.permutation(lengths))
 
     # A visit is what one user does in a window, and it asks for a list at one of its moments.
-    visitors = [
-        rng.permutation(np.unique(likes.users[begin:end]))[: MAX_VISITS // len(begins)]
-        for begin, end in zip(begins, ends, strict=True)
-    ]
+    visitors = [np.unique(likes.users[begin:end]) for begin, end in zip(begins, ends, strict=True)]
+    quota = _equal_share(np.array([len(each) for each in visitors]), MAX_VISITS)
+    visitors = [rng.permutation(each)[:quota] for each in visitors]
     users, counts = np.concatenate(visitors), [len(each) for each in visitors]
     order = likes.users.argsort(kind="stable")
     keys, when, chosen = likes.users[order] * len(order) + order, times[order], items[order]
@@ -133,6 +133,11 @@ def at_random(likes: Likes, n_positions: int, rng: np.random.Generator) -> Plan 
         blocked=rows(~is_held),
         wanted=rows(is_held),
     )  # fmt: skip
+
+
+def _equal_share(sizes: Rows, total: int) -> int:
+    """The most that each may give, so that together they give no more than `total`."""
+    return bisect_right(range(total), total, key=lambda most: np.minimum(sizes, most).sum()) - 1
 
 
 def _slices(items: Rows, starts: Rows, stops: Rows) -> SparseRows:

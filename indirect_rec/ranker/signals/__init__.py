@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from indirect_rec.ranker.contract import RankSignal
+from indirect_rec.ranker.signals.attention import Attention
 from indirect_rec.ranker.signals.audience import Audience
 from indirect_rec.ranker.signals.content import ContentMatch
 from indirect_rec.ranker.signals.freshness import Age
@@ -15,6 +16,7 @@ SIGNALS: tuple[RankSignal, ...] = (
     Score(),
     Popularity(),
     Age(),
+    Attention(),
     ContentMatch(),
     Audience(),
     ChosenTogether(),

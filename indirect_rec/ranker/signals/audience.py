@@ -34,7 +34,7 @@ from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting,
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
 
 # The base model's strongest axes. More cost memory and gained nothing.
-AXES = 32
+AXES = 64
 # An audience is shrunk as if it also had this many users of no taste, so that one says little.
 PRIOR_USERS = 3
 

@@ -9,6 +9,7 @@ import numpy as np
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.leaders import leading
@@ -16,7 +17,7 @@ from indirect_rec.ranker.signals.leaders import leading
 # Half-lives run from one tick to the whole log, in steps that are small enough to show a slope.
 N_HALF_LIVES = 7
 # Which of those counts put their leaders on the shortlist, and how many.
-SOURCES = {0: 30, 2: 40, 4: 30}
+SOURCES = {0: 30, 2: 50, 4: 40}
 UNTIMED_SOURCES = {0: 40}
 # Added to a count before its logarithm, so that a count that has died away doesn't run on down.
 FLOOR = 0.05
@@ -53,7 +54,8 @@ class Popularity(RankSignal):
         slots, latest = choices.slots[choices.is_fresh], choices.clock.latest
         ago = choices.ticks[choices.is_fresh] - latest
         chosen = np.flatnonzero(np.bincount(slots))
-        counts = [np.bincount(slots, np.exp(rate * ago))[chosen] for rate in self.rates]
+        weights = choices.weights[choices.is_fresh] if self.rates.any() else 1
+        counts = [np.bincount(slots, weights * np.exp(rate * ago))[chosen] for rate in self.rates]
         items = choices.items[chosen]
         with np.errstate(divide="ignore"):
             added = np.log(self.sampled * np.transpose(counts)) + self.rates * latest

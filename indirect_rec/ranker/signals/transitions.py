@@ -22,7 +22,8 @@ PRIOR_PAIRS = 2.0
 FLOOR = 1e-3
 # Likes this close in a history count as chosen together. Without an order any two do, as far as
 # this budget of pairs allows.
-NEAR, MAX_PAIRS, FARTHEST = 4, 30_000_000, 100
+BW = 1
+NEAR, MAX_PAIRS, FARTHEST = 12, 30_000_000, 100
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +51,7 @@ class _Pairs(RankSignal):
     def with_events(self, choices: Choices) -> Self:
         latest = choices.clock.latest
         weights = np.exp(self.rate * (choices.ticks - latest)) * choices.is_fresh
+        weights *= choices.weights**BW
         ticks, totals = self.totals.take(choices.items).T
         kept = np.exp(self.rate * (ticks - latest))
         earlier = self.partners.take(choices.items).scaled(kept)

@@ -11,10 +11,7 @@ from indirect_rec.caching import derived
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.kernels import Offsets, OutMatrix, Vector, compiled
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import RankSignal, Setting, Shortlists, Visits
-
-# Web analytics ends a session after half an hour.
-VISIT_SECONDS = 1800.0
+from indirect_rec.ranker.contract import VISIT_SECONDS, RankSignal, Setting, Shortlists, Visits
 
 
 @part("visit_signal")
