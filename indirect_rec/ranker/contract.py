@@ -59,7 +59,10 @@ class Choices:
     @lazy
     def weights(self) -> Floats:
         """Later likes of one visit count for less, so that a wholesaler's basket is no trend."""
-        entries, is_first = np.arange(len(self.times)), np.diff(self.times, prepend=0) > VISIT_SECONDS
+        entries, is_first = (
+            np.arange(len(self.times)),
+            np.diff(self.times, prepend=0) > VISIT_SECONDS,
+        )
         is_first[self.histories.indptr[:-1]] = True
         return 1 / np.sqrt(1 + entries - np.maximum.accumulate(entries * is_first))
 

@@ -16,12 +16,12 @@ from indirect_rec.numerics.kernels import Matrix, OutVector, Vector, compiled
 from indirect_rec.parts import part
 
 # Twice the units or twice the steps gained under 0.5% on the logs that these were chosen on.
-HIDDEN, STEPS = 16, 400
+HIDDEN, STEPS = 16, 600
 # A step learns from a sample of each visit's shortlist: some chosen items, and many that weren't.
 VISITS_PER_STEP, CHOSEN, PASSED_OVER = 64, 8, 56
 LEARNING_RATE = 0.02
 # The penalty on squared weights is this over the number of visits, as for a fixed Gaussian prior.
-PRIOR_STRENGTH = 5.0
+PRIOR_STRENGTH = 7.0
 
 
 class Examples(NamedTuple):

@@ -65,7 +65,9 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
     likes, published = Likes(likes.users, items, likes.weights, times), published[positions]
     clock = LogClock.starting(clock_for(times[first:]).tempo, times[0])
     ticks = clock.advanced(times).at(times)
-    begins = np.unique(times.searchsorted(times[np.linspace(first, len(times) - 1, ROUNDS, dtype=int)]))
+    begins = np.unique(
+        times.searchsorted(times[np.linspace(first, len(times) - 1, ROUNDS, dtype=int)])
+    )
     lengths = np.geomspace(SHORTEST_WINDOW, LONGEST_SILENCE, len(begins))
     ends = ticks.searchsorted(ticks[begins] + rng.permutation(lengths))
 
@@ -80,12 +82,16 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
         keys.searchsorted(users * len(order) + np.repeat(edges, counts))
         for edges in (0 * begins, begins, ends)
     )
-    moments = np.flatnonzero(np.r_[True, np.diff(when) != 0] | (np.diff(likes.users[order], prepend=-1) != 0))
+    moments = np.flatnonzero(
+        np.r_[True, np.diff(when) != 0] | (np.diff(likes.users[order], prepend=-1) != 0)
+    )
     splits = moments[rng.integers(moments.searchsorted(starts), moments.searchsorted(stops))]
     later, history = _slices(chosen, splits, stops), _slices(chosen, firsts, splits)
 
     n_known = items[:first].max() + 1
-    n_items = n_known + published[n_known:].searchsorted(times[np.maximum.accumulate(ends) - 1], "right")
+    n_items = n_known + published[n_known:].searchsorted(
+        times[np.maximum.accumulate(ends) - 1], "right"
+    )
     told = np.split(np.arange(begins[-1]), begins[:-1])
     arrivals = np.count_nonzero(published >= times[first]) / max(ticks[-1] - ticks[first], 1)
     return Plan(

@@ -34,10 +34,14 @@ class Attention(RankSignal):
 
     def with_items(self, items: Arrivals) -> Attention:
         first = items.numbers[items.is_first]
-        return replace(self, counts=self.counts.with_rows(first, np.tile([0, np.inf], (len(first), 1))))
+        return replace(
+            self, counts=self.counts.with_rows(first, np.tile([0, np.inf], (len(first), 1)))
+        )
 
     def with_events(self, choices: Choices) -> Attention:
-        slots = choices.slots[choices.is_fresh][choices.times[choices.is_fresh].argsort(kind="stable")]
+        slots = choices.slots[choices.is_fresh][
+            choices.times[choices.is_fresh].argsort(kind="stable")
+        ]
         chosen, firsts, added = np.unique(slots, return_index=True, return_counts=True)
         own, before = self.counts.take(choices.items[chosen]).T
         rows = np.column_stack([own + added, np.minimum(before, self.n_events + firsts)])
@@ -47,4 +51,6 @@ class Attention(RankSignal):
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
         own, before = self.counts.take(shortlists.items).T
         since = np.log(self.sampled * np.maximum(self.n_events - before, 0) + PRIOR_EVENTS)
-        return shortlists.spread(np.array([since, np.log(self.sampled * own + 1) - since], np.float32))
+        return shortlists.spread(
+            np.array([since, np.log(self.sampled * own + 1) - since], np.float32)
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from indirect_rec.numerics.kernels import (
     replace_worst,
 )
 from indirect_rec.numerics.patched import Patched
-from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for, newest_weight
@@ -69,7 +69,9 @@ class ContentMatch(RankSignal):
         shape = by_terms + n_fades * (dense.shape[1] > 0), *shortlists.slots.shape
         values = np.zeros(shape, np.float32)
         history = visits.histories.indptr, visits.slots + np.int32(len(shortlists.items))
-        _match(*self.terms.take(items).arrays, dense, *history, shortlists.slots, self.fades, values)
+        _match(
+            *self.terms.take(items).arrays, dense, *history, shortlists.slots, self.fades, values
+        )
         values[:by_terms] = np.log(values[:by_terms] + np.float32(FLOOR))
         return values
 
@@ -141,7 +143,10 @@ def _match(
             for entry in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):
                 bucket = np.uint32(terms[entry]) & last
                 profile[bucket, 0] = profile[bucket, 1] = 0
-        first, second = newest_weight(fades[0], len(history)), newest_weight(fades[-1], len(history))
+        first, second = (
+            newest_weight(fades[0], len(history)),
+            newest_weight(fades[-1], len(history)),
+        )
         centre[:] = 0
         for item in history:
             for entry in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):

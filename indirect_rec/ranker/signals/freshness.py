@@ -8,6 +8,15 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.kernels import (
+    IndexMatrix,
+    Indices,
+    Offsets,
+    OutCube,
+    Times,
+    Vector,
+    compiled,
+)
 from indirect_rec.numerics.patched import Patched
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LONGEST_SILENCE
@@ -20,6 +29,9 @@ NEWEST = 30
 FLOOR = 0.2
 # Items arrive in bursts, so only this many times the usual number counts as a crowd.
 BURST = 3.0
+# At 1, a crowd would get no more attention than the usual few, and at 0 each of its items would get
+# as much as one of those. More new items do win more events, though not in proportion.
+CROWDING = 0.5
 
 
 @part("age_signal")
@@ -45,7 +57,7 @@ class Age(RankSignal):
         latest = ticks.max(initial=max(self.crowd_tick, items.clock.latest))
         decays = np.exp((np.r_[self.crowd_tick, ticks] - latest) / LONGEST_SILENCE)
         crowd = float(decays[0] * self.crowd + decays[1:].sum())
-        priors = np.full(len(items.numbers), -np.log(max(crowd / self.usual_crowd, 1)))
+        priors = np.full(len(items.numbers), -CROWDING * np.log(max(crowd / self.usual_crowd, 1)))
         priors[~items.is_first] = self.items.take(items.numbers[~items.is_first])[:, 1]
         changed = self._with_rows(items.numbers, np.column_stack([items.published, priors]))
         return replace(changed, crowd=crowd, crowd_tick=float(latest))
@@ -68,17 +80,55 @@ class Age(RankSignal):
         return [(newest, NEWEST)]
 
     def priors(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        """A bulk import shares the attention that the usual few new items would have had."""
+        """A bulk import must not flood the lists, as if each of its items were the day's news."""
         return shortlists.spread(self.items.take(shortlists.items)[:, 1])
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        published = shortlists.spread(visits.clock.at(self.items.take(shortlists.items)[:, 0]))
-        values = np.empty((4, *published.shape), np.float32)
-        values[0] = visits.now[:, None] - published
-        # Events come in batches, and an item newer than the latest batch has had no chance yet.
-        values[1] = visits.clock.latest - published
-        values[2] = values[0] < absences(visits)[:, None]
-        times = np.minimum(np.maximum(values[:2], 0), np.float32(self.oldest))
-        values[3] = np.exp(-times[1] / np.float32(FLOOR))
-        values[:2] = np.log(times + np.float32(FLOOR))
+        n, items = len(shortlists.items), np.concatenate([shortlists.items, visits.items])
+        published, histories = visits.clock.at(self.items.take(items)[:, 0]), visits.histories
+        values = np.empty((6, *shortlists.slots.shape), np.float32)
+        _fill(
+            published[:n], shortlists.slots, visits.now, visits.clock.latest, absences(visits),
+            histories.indptr, histories.data, published[n:], visits.slots, self.oldest, values,
+        )  # fmt: skip
+        np.log(values[:4], out=values[:4])
+        np.exp(values[4], out=values[4])
         return values
+
+
+@compiled
+def _fill(
+    published: Times,
+    slots: IndexMatrix,
+    now: Times,
+    latest: float,
+    away: Vector,
+    indptr: Offsets,
+    ago: Vector,
+    liked_published: Times,
+    liked: Indices,
+    oldest: float,
+    values: OutCube,
+) -> None:
+    """The inputs, before the logarithm of the first four and the exponential of the fifth."""
+    for visit in range(len(slots)):
+        start, stop, total = np.uint64(indptr[visit]), np.uint64(indptr[visit + 1]), 0.0
+        for entry in range(start, stop):
+            age = now[visit] - ago[entry] - liked_published[liked[entry]]
+            total += np.log(np.float32(1 + min(max(age, 0.0), oldest)))
+        # How old this user's items typically were when chosen.
+        values[3, visit] = np.exp(total / max(stop - start, 1))
+        for column in range(slots.shape[1]):
+            tick = published[slots[visit, column]]
+            age = np.float32(min(max(now[visit] - tick, 0.0), oldest))
+            # Events come in batches, and an item newer than the latest batch has had no chance yet.
+            exposure = min(max(latest - tick, 0.0), oldest)
+            # Each like since the item came out was a time when the user passed it over.
+            passed_over = np.int32(0)
+            for entry in range(start, stop):
+                passed_over += np.int32(ago[entry] < age)
+            values[0, visit, column] = age + FLOOR
+            values[1, visit, column] = exposure + FLOOR
+            values[2, visit, column] = passed_over + 1
+            values[4, visit, column] = -exposure / FLOOR
+            values[5, visit, column] = age < away[visit]

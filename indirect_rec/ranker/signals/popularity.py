@@ -9,12 +9,11 @@ import numpy as np
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.patched import Patched
-from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.leaders import leading
 
-# Half-lives run from one tick to the whole log, in steps that are small enough to show a slope.
+# Half-lives run from half a tick to the whole log, in steps that are small enough to show a slope.
 N_HALF_LIVES = 7
 # Which of those counts put their leaders on the shortlist, and how many.
 SOURCES = {0: 30, 2: 50, 4: 40}
@@ -41,7 +40,7 @@ class Popularity(RankSignal):
     def start(self, setting: Setting, model: ModelView) -> Popularity:
         rates, sources = np.zeros(1), UNTIMED_SOURCES
         if setting.span is not None:
-            rates, sources = np.log(2) / np.geomspace(1, setting.span, N_HALF_LIVES), SOURCES
+            rates, sources = np.log(2) / np.geomspace(0.5, setting.span, N_HALF_LIVES), SOURCES
         nothing = Patched.of(np.zeros((0, len(rates))))
         return Popularity(rates, setting.sampled, nothing, (np.zeros(0, np.int32),) * len(sources))
 
