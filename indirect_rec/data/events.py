@@ -1,8 +1,8 @@
-"""Events, and the forms in which they can be given."""
+"""Events, as arrays and as a users-by-items matrix."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,14 +13,11 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id, Mask, Rows
 from indirect_rec.caching import lazy
-from indirect_rec.data.ids import IdMap, id_array
-from indirect_rec.data.reading import frame_columns
-from indirect_rec.data.times import as_seconds
-from indirect_rec.errors import EventError, examples
+from indirect_rec.data.ids import IdMap
+from indirect_rec.errors import EventError
 from indirect_rec.numerics.sparse import offsets
 from indirect_rec.parts import part
 
-KINDS = ("click", "shown")
 LARGEST_WEIGHT = 1e15
 
 
@@ -88,11 +85,11 @@ def read_matrix(matrix: Any, name: str) -> sp.csr_matrix:
     """A canonical copy of a users-by-items matrix."""
     try:
         copy = sp.csr_matrix(matrix, dtype=np.float32, copy=True)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise EventError(f"The {name} array must hold numbers. Pass ids as a table.") from None
     copy.sum_duplicates()
     copy.eliminate_zeros()
-    _check_weights(copy.data, name)
+    check_weights(copy.data, name)
     return copy
 
 
@@ -117,81 +114,8 @@ def matrix_events(matrix: Any, user_ids: NDArray[Any], item_ids: NDArray[Any]) -
     return Events(user_ids[entries.row], item_ids[entries.col], weights, weights * np.nan, never)
 
 
-def read_events(events: Any, name: str, id_column: str, is_rating: bool) -> Events:
-    """Read a table, a dict of columns, a record, or a list of records or (user, item) pairs."""
-    columns = frame_columns(events) or _record_columns(events, name)
-    item_column = id_column if id_column in columns else "item_id"
-    if "user_id" not in columns or item_column not in columns:
-        raise EventError(
-            f"The {name} have the columns {examples(columns, 10)}. They need user_id and item_id, "
-            "and may have weight, timestamp and kind."
-        )
-    users = id_array(columns["user_id"], f"the {name}' user_id")
-    items = id_array(columns[item_column], f"the {name}' {item_column}")
-    if len({len(values) for values in columns.values()}) > 1:
-        raise EventError(f"The {name}' columns differ in length. Give one value per event in each.")
-    blank = np.full(len(users), np.nan)
-    weights = columns.get("weight", columns.get("rating") if is_rating else None)
-    times = columns.get("timestamp")
-    shown = _shown(columns.get("kind"), len(users))
-    return Events(
-        users,
-        items,
-        blank if weights is None else read_weights(weights, name, shown),
-        blank if times is None else as_seconds(times, f"the {name}' timestamp", EventError),
-        shown,
-    )
-
-
-def _record_columns(events: Any, name: str) -> dict[str, Any]:
-    if isinstance(events, Mapping | pd.Series):
-        if isinstance(events.get("user_id"), list | np.ndarray | pd.Series):
-            size = len(events["user_id"])
-            return {key: [v] * size if np.ndim(v) == 0 else v for key, v in events.items()}
-        events = [events]
-    try:
-        records = [_as_record(event) for event in events]
-    except (TypeError, ValueError):
-        raise EventError(
-            f"Can't read {name} from {events!r:.60}. Pass a sparse matrix, a table, or a list of "
-            'records such as {"user_id": 1, "item_id": 2}.'
-        ) from None
-    keys = dict.fromkeys(key for record in records for key in record) or ("user_id", "item_id")
-    return {key: [record.get(key) for record in records] for key in keys}
-
-
-def _as_record(event: Any) -> dict[str, Any]:
-    if not isinstance(event, tuple | list):
-        return dict(event)
-    names = getattr(event, "_fields", ())
-    order = names if "user_id" in names else ("user_id", "item_id", "weight", "timestamp")
-    return dict(zip(order, event, strict=False))
-
-
-def read_weights(values: Any, name: str, shown: Any = np.False_) -> NDArray[np.float64]:
-    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
-        raise EventError(f"The {name}' weights are times. Give numbers, in the model's own unit.")
-    try:
-        weights = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise EventError(f"The {name}' weights must be numbers: {error}") from None
-    # In records, an event may leave its weight out; in a column of numbers, a gap is a fault.
-    stated = [value is not None for value in values] if isinstance(values, list) else True
-    _check_weights(weights[~shown & np.array(stated, bool)], name)
-    return weights
-
-
-def _check_weights(weights: NDArray[Any], name: str) -> None:
+def check_weights(weights: NDArray[Any], name: str) -> None:
     if len(bad := weights[~(np.abs(weights) <= LARGEST_WEIGHT)]):
         raise EventError(
             f"The {name} hold the weight {bad[0]}. Give finite weights, or drop those."
         )
-
-
-def _shown(kinds: Any, n_events: int) -> Mask:
-    if kinds is None:
-        return np.zeros(n_events, bool)
-    kinds = pd.Series(kinds, dtype=object).fillna("click")
-    if unknown := set(kinds.unique()) - set(KINDS):
-        raise EventError(f"Unknown kind of event: {examples(unknown)}. Use {examples(KINDS)}.")
-    return np.array(kinds == "shown")

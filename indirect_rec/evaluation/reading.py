@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from indirect_rec.data.events import is_matrix, matrix_events, read_events
+from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.events import is_matrix, matrix_events
 from indirect_rec.data.ids import IdMap, ordered_ids
 from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.reading import read_table

@@ -16,7 +16,8 @@ from indirect_rec.catalogue.catalogue import REMOVED
 from indirect_rec.catalogue.dates import publication_times
 from indirect_rec.catalogue.entries import Entries
 from indirect_rec.content.kinds import ID_NAME
-from indirect_rec.data.events import Events, is_matrix, matrix_events, read_events
+from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.events import Events, is_matrix, matrix_events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.joining import refuse_negative_rows
 from indirect_rec.data.reading import read_table

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Id
-from indirect_rec.data.events import read_events
+from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.reading import frame_columns, read_table
 from indirect_rec.data.table import as_objects, column_of
 from indirect_rec.errors import EventError, IdError, examples

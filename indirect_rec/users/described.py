@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats
-from indirect_rec.data.events import read_weights
+from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import one_id
 from indirect_rec.errors import EventError

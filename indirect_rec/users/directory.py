@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Id, Keys, Rows, UserRows
-from indirect_rec.data.events import read_weights
+from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
 from indirect_rec.data.log import EventLog
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError

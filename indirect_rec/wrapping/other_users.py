@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arguments import OnUnknown
-from indirect_rec.data.events import read_events
+from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.ids import IdMap, ordered_ids
 from indirect_rec.errors import ModelError
 from indirect_rec.numerics.sparse import SparseRows

@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
-from indirect_rec.data.events import Events, check_shape, is_matrix, read_events, read_matrix
+from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.events import Events, check_shape, is_matrix, read_matrix
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import IdMap, id_hashes, type_hint
 from indirect_rec.data.joining import row_ids
