@@ -6,3 +6,6 @@ MAX_CHARACTERS = 1_000_000  # in one cell
 MAX_COLUMNS = 1_000
 MAX_VECTOR_WIDTH = 65_536
 MAX_LIST_LENGTH = 1_000_000  # `n`
+MAX_NESTING = 16  # lists within lists, in one cell or id
+MAX_INTEGER_BITS = 1023  # so that an integer has a value as a float
+MAX_SPARSE_CELLS = 250_000_000  # rows times columns of sparse content, which is stored dense

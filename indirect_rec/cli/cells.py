@@ -1,76 +1,70 @@
-"""Columns of text as numbers or dates. Cells that could mean two things are never guessed at."""
+"""The library's reading of a file's cells, with the row numbers and options of the command line."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
+from numpy.typing import NDArray
 
-from indirect_rec.cli.files import FileError
+from indirect_rec.cli.errors import FileError
+from indirect_rec.data.cells import AmbiguousCell, quoted, unread_rows
+from indirect_rec.data.spelling import Spelling
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS
+from indirect_rec.errors import IndirectRecWarning
 
-# For each decimal mark, what may stand between thousands.
-GROUPING = {".": "[, ']", ",": "[. ']"}
-NO_VALUE = r"(?i)n/?a|nan|null|none|-?inf(inity)?|-+|\\N|#[A-Z/0]+[!?]|#N/A"
-
-
-def as_numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
-    """Read cells such as `12.5`, `1.234,5` or `$12`; any other cell becomes NaN."""
-    cells = cells.str.normalize("NFKC").str.strip("$€£¥ ")
-    readings = {}
-    for mark, grouping in GROUPING.items():
-        whole = rf"\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+"
-        number = rf"[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-        plain = cells.where(cells.str.fullmatch(number, na=False))
-        plain = plain.str.replace(grouping, "", regex=True).str.replace(mark, ".")
-        readings[f"--decimal '{mark}'"] = plain.astype(float)
-    return _settled(cells, readings, [f"--decimal '{decimal}'"])
+SETTLED_BY = {
+    "ambiguous_number": "Say which, with --decimal '.' or --decimal ','.",
+    "ambiguous_date": "Say which, with an option such as --date-format '%d/%m/%Y'.",
+}
 
 
-def as_dates(cells: pd.Series, formats: Sequence[str] = ()) -> pd.Series:
-    """Read cells as UTC times, spelt like the first few or by `formats`; the rest become NaT."""
-    spellings = [*formats, *_spellings(cells.dropna().head(5))]
-    options = [f"--date-format '{spelling}'" for spelling in spellings]
-    readings = {
-        option: pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
-        for option, spelling in zip(options, spellings, strict=True)
-    }
-    return _settled(cells, readings, options[: len(formats)])
+@contextmanager
+def settling(cells: pd.Series) -> Iterator[None]:
+    """Stop at a cell with two readings, and name its row and the option that settles it."""
+    try:
+        yield
+    except AmbiguousCell as doubt:
+        row = next(
+            row for row, cell in cells.items() if isinstance(cell, str) and cell == doubt.cell
+        )
+        raise FileError(
+            f"{doubt.cell!r} in row {row} of column {cells.name!r} could be {doubt.readings}. "
+            + SETTLED_BY[str(doubt.code)]
+        ) from None
 
 
-def without_blanks(cells: pd.Series) -> pd.Series:
-    """Drop the cells that say "no value", which only a column of numbers or dates may do."""
-    return cells[~cells.str.fullmatch(NO_VALUE, na=True)]
+def read_cells(cells: pd.Series, spelling: Spelling) -> tuple[NDArray[np.float64], str | None]:
+    """The values, and a phrase for the cells that aren't of the column's kind, if any aren't."""
+    if cells.dtype == object and pd.api.types.infer_dtype(cells) == "string":
+        codes, distinct = pd.factorize(cells)  # A log repeats its few ratings millions of times.
+        values = np.append(spelling.read(distinct.to_numpy(object)), np.nan)[codes]
+    else:
+        values = spelling.read(cells)
+    if not len(rows := unread_rows(cells, values)):
+        return values, None
+    more = f" (and {len(rows) - 1:,} more rows like it)" if len(rows) > 1 else ""
+    cell = quoted(cells.iloc[rows[0]])
+    return values, f"row {cells.index[rows[0]]} has {cell} in column {cells.name!r}{more}"
 
 
-def _spellings(samples: pd.Series) -> list[str]:
-    with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order that it chose.
-        guesses = {
-            guess_datetime_format(sample, dayfirst=day_first) or ""
-            for sample in samples
-            for day_first in (False, True)
-        }
-    # Nobody writes year-day-month, and a text with no year or no day is hardly a date.
-    return ["ISO8601"] + [
-        guess
-        for guess in sorted(guesses)
-        if "%Y" in guess and "%d" in guess and not (guess.startswith("%Y") and "%d" in guess[:5])
-    ]
+def as_datetimes(seconds: NDArray[np.float64]) -> Any:
+    microseconds = pd.Series(np.round(seconds * 1e6)).where(np.abs(seconds) < 2.5e11)
+    return microseconds.to_numpy().astype("datetime64[us]")
 
 
-def _settled(cells: pd.Series, readings: dict[str, pd.Series], given: Sequence[str]) -> pd.Series:
-    """Return the reading that explains the most cells. A tie needs one of the `given` options."""
-    most = max(reading.count() for reading in readings.values())
-    tied = [option for option, reading in readings.items() if reading.count() == most]
-    first, *others = [option for option in given if option in tied][:1] or tied
-    for other in others:
-        one, another = readings[first], readings[other]
-        differs = one.notna() & another.notna() & (one != another)
-        if differs.any():
-            row = differs.idxmax()
-            raise FileError(
-                f"{cells[row]!r} in row {row} of column {cells.name!r} could be {one[row]} or "
-                f"{another[row]}. Say which, with {first} or {other}."
-            )
-    return readings[first]
+def warn_of_small_times(cells: pd.Series, seconds: NDArray[np.float64]) -> None:
+    stated = seconds[~np.isnan(seconds)]
+    is_number = pd.to_numeric(cells.dropna().head(1), errors="coerce").notna().all()
+    if is_number and len(stated) and stated.min() >= 0 and stated.max() < EARLIEST_REAL_SECONDS:
+        warnings.warn(
+            f"Column {cells.name!r} holds small numbers such as {stated.max():g}, which count as "
+            "seconds from 1970. If they are years or a spreadsheet's day numbers, save them as "
+            "dates.",
+            IndirectRecWarning,
+            stacklevel=2,
+        )

@@ -55,13 +55,12 @@ def evaluate(
 
     Some items are hidden, ALS is trained on the rest, and each strategy has to bring them back.
     """
-    events, records = reader.interactions(interactions), reader.items(items, kinds)
+    events, (records, columns) = reader.interactions(interactions), reader.items(items, kinds)
     events["item_id"], records["item_id"] = typed_alike(events["item_id"], records["item_id"])
     (events["user_id"],) = typed_alike(events["user_id"])
-    moment = int(cutoff) if cutoff and cutoff.isdecimal() else cutoff
     # The draft is claimed first, so that a path that can't be written fails before the work.
     with replacing(report) if report else nullcontext() as draft:
-        result = evaluation.evaluate(events, records, cutoff=moment, columns=kinds, **settings)
+        result = evaluation.evaluate(events, records, cutoff=cutoff, columns=columns, **settings)
         if draft:
             draft.write_text(result.to_html(), encoding="utf-8")
     click.echo(result)

@@ -1,67 +1,72 @@
-"""A CSV, TSV, JSON Lines or Parquet file as a table. DuckDB works out a text file's dialect."""
+"""A file of delimited text, JSON or Parquet as a table."""
 
 from __future__ import annotations
 
+import bz2
 import glob
 import gzip
+import io
 import json
-import re
-import shutil
-import tempfile
-from collections.abc import Collection
+import lzma
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+from urllib.parse import unquote
 
 import duckdb
 import pandas as pd
 
-from indirect_rec.errors import IndirectRecError, examples
-from indirect_rec.limits import MAX_CHARACTERS
+from indirect_rec.cli.delimited import read_delimited
+from indirect_rec.cli.errors import FileError
+from indirect_rec.errors import examples
 
-MAX_ROWS_ABOVE_HEADER = 50
-
-
-class FileError(IndirectRecError):
-    """A file can't be read or written as a table."""
-
-
-def name_key(name: object) -> str:
-    """Reduce a column's name to what its spellings have in common.
-
-    >>> {name_key(name) for name in ["user_id", "userId", " User ID"]}
-    {'userid'}
-    """
-    return re.sub(r"[\s_.-]", "", str(name)).casefold()
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OTHER_FORMATS = {
+    **dict.fromkeys([".xls", ".xlsx", ".xlsm", ".ods"], "a workbook. Save the sheet as CSV."),
+    **dict.fromkeys([".7z", ".rar", ".tar", ".tgz", ".zst"], "an archive. Unpack it."),
+    **dict.fromkeys(
+        [".arrow", ".avro", ".db", ".feather", ".npy", ".npz", ".orc", ".pkl", ".sqlite"],
+        "in a format that isn't read. Export it as CSV, JSON or Parquet.",
+    ),
+}
+_JSON_FORMS = "Write one array of objects, or one whole object on each line."
+_DAMAGE = (duckdb.Error, EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def read_file(
-    path: Path, id_keys: Collection[str], *, encoding: str = "utf-8", separator: str | None = None
+    path: Path,
+    id_keys: Collection[str],
+    *,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    escape: str | None = None,
 ) -> pd.DataFrame:
-    """Read a file without its empty rows, indexed by row number. Text is not yet interpreted.
-
-    A text file's header is its first row with one of `id_keys`, so a title may stand above it.
-    """
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    """Read a file without its empty rows, indexed by row number. Text is not yet interpreted."""
     try:
-        if suffix in (".parquet", ".pq") or path.is_dir():
+        if path.is_dir() or _is_parquet(path):
             table = _read_parquet(path)
-        elif suffix in (".xls", ".xlsx", ".ods"):
-            raise FileError("it is a workbook. Save the sheet as CSV.")
         else:
-            with _open_text(path, encoding) as text:
+            with _opened(path) as (file, suffix):
+                if suffix in _OTHER_FORMATS:
+                    raise FileError(f"it is {_OTHER_FORMATS[suffix]}")
+                text = io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding)
                 if suffix in (".jsonl", ".ndjson", ".json"):
-                    table = _read_json_lines(text)
+                    table = _read_json(text)
                 else:
-                    table = _below_header(_read_cells(text, separator), id_keys)
+                    table = read_delimited(text, id_keys, separator, escape)
     except UnicodeError:
         raise FileError(
             f"it is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
             "--encoding utf-16, or save it as UTF-8."
         ) from None
-    except (duckdb.Error, EOFError, gzip.BadGzipFile) as error:
+    except _DAMAGE as error:
         raise FileError(
-            f"it can't be read ({str(error).splitlines()[0]:.200}). Check that it is whole and "
-            "that its quotes are paired; --separator names a text file's separator."
+            f"it can't be read ({str(error).splitlines()[0]:.200}). Check that it is whole, and "
+            "is what its name says."
         ) from None
     table = table.dropna(how="all")
     if table.empty:
@@ -69,68 +74,99 @@ def read_file(
     return table
 
 
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding)
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
+    """The file's bytes without any compression, and the suffix that says what they are."""
+    suffix = path.suffix.lower()
+    if suffix != ".zip":
+        with _OPENERS.get(suffix, open)(path, "rb") as file:
+            yield file, Path(path.stem).suffix.lower() if suffix in _OPENERS else suffix
+        return
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and _is_visible(Path(n))]
+        if len(names) != 1 or ".parquet" in names[0]:
+            raise FileError(f"it is a zip archive of {examples(names) or 'nothing'}. Unpack it.")
+        with archive.open(names[0]) as file:
+            yield file, Path(names[0]).suffix.lower()
+
+
+def _is_visible(path: Path) -> bool:
+    """Writers keep their drafts, checksums and markers under such names."""
+    return not any(part.startswith(("_", ".")) for part in path.parts)
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return True
+    if not path.is_file():  # A pipe can be read only once.
+        return False
+    with path.open("rb") as file:  # Hive's files have no suffix, and others end in .gzip.
+        return file.read(5) == b"PAR1\x15"
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    pattern = glob.escape(str(path.resolve())) + ("/**/*.parquet" if path.is_dir() else "")
+    path = path.resolve()
+    if (path / "_delta_log").is_dir():
+        raise FileError("it is a Delta table, whose files hold deleted rows too. Export it first.")
+    inside = (file for file in sorted(path.rglob("*")) if _is_visible(file.relative_to(path)))
+    files = [f for f in inside if f.is_file() and _is_parquet(f)] if path.is_dir() else [path]
+    if not files:
+        raise FileError("it is a folder with no Parquet file. Name one file of text or JSON.")
     with duckdb.connect() as database:
-        table = database.read_parquet(pattern).df()
+        # DuckDB's own partitioning would also take the folders above this one for columns.
+        rows = database.sql(
+            "from read_parquet($files, union_by_name = true, hive_partitioning = false, "
+            "filename = '__file__')",
+            params={"files": [glob.escape(str(file)) for file in files]},
+        )
+        types = dict(zip(rows.columns, map(str, rows.types), strict=True))
+        # As floats, long whole decimals would lose their last digits.
+        exact = [
+            f"#{place}::varchar" if kind.endswith((",0)", "HUGEINT")) else f"#{place}"
+            for place, kind in enumerate(types.values(), 1)
+        ]
+        table = rows.project(", ".join(exact)).df().set_axis(list(types), axis=1)
+    for name in [name for name, kind in types.items() if kind == "BLOB"]:
+        table[name] = table[name].map(_bytes_as_text, na_action="ignore")
+    sources = table.pop("__file__")
+    keys = pd.DataFrame.from_dict({f: _partition(Path(f), path) for f in sources.unique()}, "index")
+    for name in keys.columns.difference(table.columns):
+        table[name] = sources.map(keys[name])
     # pandas stores a filtered table's old row numbers under this name.
     table = table.drop(columns="__index_level_0__", errors="ignore")
     return table.set_axis(table.index + 1)
 
 
-def _read_json_lines(text: IO[str]) -> pd.DataFrame:
-    records = {}
-    for number, line in enumerate(text, 1):
-        if line.strip():
-            try:
-                records[number] = dict(**json.loads(line))
-            except (TypeError, ValueError):
-                raise FileError(
-                    f"line {number} is not a JSON object: {line.strip()!r:.60}. "
-                    "Write one whole object on each line."
-                ) from None
+def _partition(file: Path, folder: Path) -> dict[str, str | None]:
+    """The columns that folders such as `day=2026-01-31` hold for the files inside them."""
+    pairs = (part.split("=", 1) for part in file.relative_to(folder).parts[:-1] if "=" in part)
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in pairs
+    }
+
+
+def _bytes_as_text(cell: bytes) -> str:
+    text = cell.decode(errors="replace")
+    return text if "\ufffd" not in text and "\0" not in text else cell.hex()
+
+
+def _read_json(text: IO[str]) -> pd.DataFrame:
+    """Read one array of objects, or one object on each line."""
+    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+    first = list(islice(lines, 1))
+    if first and first[0][1].lstrip().startswith("["):
+        unit, records = "entry", dict(enumerate(_parsed(first[0][1] + text.read(), "it"), 1))
+    else:
+        unit, records = "line", {n: _parsed(line, f"line {n}") for n, line in chain(first, lines)}
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise FileError(f"{unit} {number} is not a JSON object. {_JSON_FORMS}")
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
 
-def _read_cells(text: IO[str], separator: str | None) -> pd.DataFrame:
-    with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as database:
-        copy = Path(scratch, "table.csv")  # DuckDB gets UTF-8 with one kind of line end.
-        with copy.open("w", encoding="utf-8") as target:
-            shutil.copyfileobj(text, target)
-        if not copy.stat().st_size:
-            return pd.DataFrame()
-        cells = database.read_csv(
-            str(copy),
-            sep=separator,
-            header=False,
-            comment="",
-            all_varchar=True,
-            max_line_size=8 * MAX_CHARACTERS,
-            null_padding=True,
-            parallel=False,  # It can't both pad rows and allow line breaks in cells otherwise.
-            sample_size=-1,  # The first quoted cell may come late.
-        )
-        table = cells.select(r"nullif(trim(columns(*), E' \t\n'), '')").df()
-    return table.set_axis(table.index + 1)
-
-
-def _below_header(cells: pd.DataFrame, id_keys: Collection[str]) -> pd.DataFrame:
-    cells = cells.dropna(how="all")
-    if cells.empty:
-        return cells
-    top = cells.head(MAX_ROWS_ABOVE_HEADER)
-    header = top.map(lambda cell: name_key(cell) in id_keys).any(axis=1).idxmax()
-    names, table = cells.loc[header], cells.loc[header + 1 :]
-    # Only an exported index is nameless by right, and it stands first.
-    strays = table.iloc[:, 1:].loc[:, names.isna().iloc[1:]].dropna(how="all")
-    if len(strays) and any(name_key(name) in id_keys for name in names):
-        raise FileError(
-            f"row {strays.index[0]} has {examples(strays.iloc[0].dropna())} in a column with no "
-            "name. Put quotes around cells that hold the separator, or name the column."
-        )
-    return table.loc[:, names.notna()].set_axis(names.dropna().tolist(), axis=1)
+def _parsed(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"{where} is not whole JSON ({error}). {_JSON_FORMS}") from None

@@ -1,27 +1,39 @@
-"""Files as the library's tables: which column is which, and what its cells are."""
+"""Files as the library's tables: which column holds the ids, and which rows are data."""
 
 from __future__ import annotations
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from indirect_rec.cli.cells import as_dates, as_numbers, without_blanks
-from indirect_rec.cli.files import FileError, name_key, read_file
-from indirect_rec.errors import IndirectRecWarning, examples
+from indirect_rec.cli.cells import read_cells, settling, warn_of_small_times
+from indirect_rec.cli.content import read_content
+from indirect_rec.cli.errors import FileError
+from indirect_rec.cli.files import read_file
+from indirect_rec.cli.ids import as_id_texts, is_integer
+from indirect_rec.data.cells import is_blank
+from indirect_rec.data.event_columns import find_roles, is_rating_name, role_names
+from indirect_rec.data.event_reading import as_frame, events_of
+from indirect_rec.data.names import name_key, snake_case
+from indirect_rec.data.reading import ONE_ROW_EACH
+from indirect_rec.data.spelling import Spelling
+from indirect_rec.data.times import TIME_COLUMNS
+from indirect_rec.errors import ContentError, EventError, IndirectRecWarning, examples
 
-# Each role's option, and the names that it is found by without that option.
-ROLES = {
-    "user_id": ("--user-column", "user uid customer_id visitor_id reader_id member_id"),
-    "item_id": ("--item-column", "item iid movie_id product_id article_id book_id track_id sku"),
-    "weight": ("--weight-column", "rating quantity count plays"),
-    "timestamp": ("--time-column", "time date datetime created_at event_time"),
+OPTIONS = {
+    "user_id": "--user-column",
+    "item_id": "--item-column",
+    "weight": "--weight-column",
+    "timestamp": "--time-column",
+    "kind": "--kind-column",
 }
 
 log = logging.getLogger(__name__)
@@ -33,49 +45,74 @@ class Reader:
 
     encoding: str = "utf-8"
     separator: str | None = None
+    escape: str | None = None
     decimal: str | None = None
     date_format: Sequence[str] = ()
     user_column: str | None = None
     item_column: str | None = None
     weight_column: str | None = None
     time_column: str | None = None
+    kind_column: str | None = None
 
-    def interactions(self, path: Path) -> pd.DataFrame:
-        """Return `user_id`, `item_id` and, where the file has them, `weight` and `timestamp`."""
+    def interactions(self, path: Path, *, for_training: bool = True) -> pd.DataFrame:
+        """Return the clicks' `user_id` and `item_id`, and any `timestamp` and `weight` or `rating`.
+
+        A column that the user names for a trained model holds that model's weights.
+        """
         with _naming(path):
             table = self._read(path, _names("user_id", self.user_column))
-            events = {
-                "user_id": _ids(_column(table, "user_id", self.user_column)),
-                "item_id": _ids(_column(table, "item_id", self.item_column)),
-            }
-            for role, name in {"weight": self.weight_column, "timestamp": self.time_column}.items():
-                if name != "none" and (name or _matching(table, _names(role))):
-                    events[role] = self._measures(_column(table, role, name), role)
-        roles = ", ".join(f"{role} from {values.name!r}" for role, values in events.items())
-        log.info("%s: %s rows; %s", path, f"{len(table):,}", roles)
-        return pd.DataFrame(events).reset_index(drop=True)
+            table, roles = self._event_roles(table)
+            for role in ("user_id", "item_id"):
+                table[roles[role]] = as_id_texts(table[roles[role]])
+            table = _with_both_ids(table, roles["user_id"], roles["item_id"], path)
+            columns = dict(table.items())
+            for role, kind in {"weight": "number", "timestamp": "date"}.items():
+                if role in roles:
+                    columns[roles[role]] = self._measures(table[roles[role]], role, kind)
+            are_ratings = is_rating_name(roles.get("weight", ""))
+            are_ratings &= for_training or not self.weight_column
+            named = [
+                r for r, o in {"timestamp": self.time_column, "kind": self.kind_column}.items() if o
+            ]
+            events = events_of(columns, roles, "interactions", are_ratings, True, named)
+            if events.shown.all():
+                raise FileError("none of its rows is a click. Export the clicks too.")
+            clicks = as_frame(events, are_ratings)
+        if "timestamp" in clicks:
+            warn_of_small_times(table[roles["timestamp"]], events.times)
+        unread = {"weight", "timestamp"} - set(clicks)
+        used = ", ".join(f"{r} from {roles[r]!r}" for r in OPTIONS if r in roles.keys() - unread)
+        log.info("%s: %s rows; %s", path, f"{len(table):,}", used)
+        return clicks.rename(columns={"weight": "rating"}) if are_ratings else clicks
 
     def items(
-        self, path: Path, kinds: Mapping[str, str], *, may_lack: bool = False
-    ) -> pd.DataFrame:
-        """Return `item_id` and the content. A column in `kinds` takes its spelling from there."""
+        self, path: Path, kinds: Mapping[str, str], *, is_later: bool = False
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """Return `item_id` and the content, and the `columns` to wrap them with.
+
+        A column in `kinds` takes its name from there. For a file that `is_later` than the wrap,
+        `kinds` are the recommender's, and it has the last word on each cell.
+        """
         with _naming(path):
             table, ids = self._with_ids(path, "item_id", self.item_column)
-            if name_key(ids.iloc[-1]) in ("total", "totals", "grandtotal"):
-                raise FileError(f"row {ids.index[-1]} holds totals, not an item. Delete it.")
-            spellings = {name_key(name): name for name in [*kinds, "expires_at"]}
-            items = {"item_id": ids}
-            for found in table.columns.drop(ids.name):
-                name = spellings.get(name_key(found), "_".join(found.lower().split()))
+            table = table.drop(columns=ids.name)
+            _check_rows_are_items(table, ids)
+            spellings = {name_key(name): name for name in [*TIME_COLUMNS, *kinds]}
+            items, columns = {"item_id": ids}, dict[str, Any](kinds)
+            for found in table:
+                name = spellings.get(name_key(found), snake_case(found))
                 if name in items:
                     raise FileError(f"it has two columns that read as {name!r}. Rename one.")
-                items[name] = self._content(table[found], kinds.get(name))
-            if not may_lack and (absent := [name for name in kinds if name not in items]):
+                how = self.decimal, tuple(self.date_format), is_later
+                items[name], spelling = read_content(table[found], name, kinds.get(name), *how)
+                if spelling:
+                    columns[name] = spelling
+            if not is_later and (absent := [name for name in kinds if name not in items]):
                 raise FileError(
                     f"it has no column {examples(absent)}. Give --column one of "
                     f"{examples(table.columns, 20)}."
                 )
-        return pd.DataFrame(items).reset_index(drop=True)
+        return pd.DataFrame(items).reset_index(drop=True), columns
 
     def ids(self, path: Path, role: str) -> pd.Series:
         """Return the file's `user_id` or `item_id` column, in order."""
@@ -85,7 +122,10 @@ class Reader:
 
     def _read(self, path: Path, id_names: Sequence[str]) -> pd.DataFrame:
         keys = {name_key(name) for name in id_names}
-        table = read_file(path, keys, encoding=self.encoding, separator=self.separator)
+        how: dict[str, Any] = {
+            name: getattr(self, name) for name in ("encoding", "separator", "escape")
+        }
+        table = read_file(path, keys, **how)
         if table.columns.has_duplicates:
             repeated = examples(table.columns[table.columns.duplicated()])
             raise FileError(f"it has more than one column named {repeated}. Rename the others.")
@@ -95,86 +135,109 @@ class Reader:
         """Read a file of users or of items, where the interactions' name or plain `id` will do."""
         table = self._read(path, [*_names(role, name), role, "id"])
         exact = _matching(table, [name or role]) or _matching(table, [role, "id"])
-        return table, _ids(table[exact[0]] if exact else _column(table, role, name))
+        ids = as_id_texts(table[exact[0] if exact else _column(table, role, name)])
+        if ids.hasnans:
+            raise FileError(
+                f"row {ids.isna().idxmax()} has nothing in column {ids.name!r}. "
+                "Give it an id, or delete the row if it holds totals, units or a note."
+            )
+        return table, ids
 
-    def _measures(self, cells: pd.Series, role: str) -> pd.Series:
-        """Read weights or timestamps, of which every row needs one."""
-        values = cells.infer_objects()
-        is_time = pd.api.types.is_datetime64_any_dtype(values)
-        if not (is_time or pd.api.types.is_numeric_dtype(values)):
-            text = cells.dropna().astype(str)
-            values = as_numbers(text, self.decimal)
-            if role == "timestamp" and values.count() <= len(text) / 2:
-                values = as_dates(text, self.date_format)
-        values = values.reindex(cells.index).replace([np.inf, -np.inf], np.nan)
-        if values.hasnans:
-            row = values.isna().idxmax()
-            found = "nothing" if pd.isna(cells[row]) else repr(cells[row])
+    def _event_roles(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+        """The table without the columns that the user turned off, and each role's column."""
+        given = (
+            self.user_column,
+            self.item_column,
+            self.weight_column,
+            self.time_column,
+            self.kind_column,
+        )
+        chosen: dict[str, str | None] = {}
+        for role, name in zip(OPTIONS, given, strict=True):
+            if name == "none" and not role.endswith("_id"):
+                chosen[role] = None
+                table = table.drop(columns=_matching(table, role_names(role)))
+            elif name or role.endswith("_id"):
+                chosen[role] = _column(table, role, name)
+        try:
+            roles = find_roles(table.columns, chosen, prefers_ratings=True)
+        except EventError as error:
+            option = OPTIONS[str(error.code).removeprefix("which_")]
+            raise FileError(f"{error.problem} Name the right one with {option}.") from None
+        return table[list(roles.values())] if self.kind_column == "none" else table, roles
+
+    def _measures(self, cells: pd.Series, role: str, kind: str) -> np.ndarray:
+        with settling(cells):
+            spelling = Spelling(kind, self.decimal, formats=tuple(self.date_format)).shown_by(cells)
+        values, strays = read_cells(cells, spelling)
+        if strays:
             wanted = "number" if role == "weight" else "time (--date-format says how it is spelt)"
             raise FileError(
-                f"row {row} has {found:.60} in column {cells.name!r}, which needs a {wanted}. "
-                f"Correct the row, or go without the column: {ROLES[role][0]} none."
+                f"{strays}, which needs a {wanted}. Correct it, or go without the column: "
+                f"{OPTIONS[role]} none."
             )
-        return values
-
-    def _content(self, cells: pd.Series, kind: str | None) -> pd.Series:
-        """Read text as numbers or dates, if that is its kind or what most of its cells are."""
-        is_text = pd.api.types.infer_dtype(cells) == "string"
-        if not is_text or kind not in (None, "number", "date"):
-            return cells.infer_objects()
-        filled = without_blanks(cells)
-        if kind is None and filled.str.fullmatch(r"0\d+|\d{16,}").any():  # codes, such as 007
-            return cells
-        least = 0 if kind else len(filled) // 2 + 1
-        values = as_numbers(filled, self.decimal)
-        if kind == "date" or values.count() < least:
-            values = as_dates(filled, self.date_format)
-        if values.count() < least:
-            return cells
-        if values.hasnans:
-            unread = filled[values.isna()]
-            holds = "dates" if values.dtype.kind == "M" else "numbers"
-            warnings.warn(
-                f"Column {cells.name!r} holds {holds}, so other cells count as missing: "
-                f"{len(unread):,}, first {unread.iloc[0]!r:.60} in row {unread.index[0]}. "
-                f"Correct them, or start from --column '{cells.name}=text'.",
-                IndirectRecWarning,
-                stacklevel=2,
-            )
-        return values.reindex(cells.index)
+        return np.where(np.isinf(values), np.nan, values)
 
 
 def _names(role: str, chosen: str | None = None) -> list[str]:
-    return [chosen] if chosen else [role, *ROLES[role][1].split()]
+    return [chosen] if chosen else role_names(role)
 
 
 def _matching(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
     return [found for name in names for found in table if name_key(found) == name_key(name)]
 
 
-def _column(table: pd.DataFrame, role: str, chosen: str | None) -> pd.Series:
+def _column(table: pd.DataFrame, role: str, chosen: str | None) -> str:
     found = _matching(table, [chosen or role]) or _matching(table, _names(role, chosen))
     if len(found) == 1:
-        return table[found[0]]
+        return found[0]
     if found:
         fact = f"the columns {examples(found)} could each be the {role}"
     else:
         fact = f"it has no {chosen or role} column among {examples(table.columns, 8)}"
-    raise FileError(f"{fact}. Name the right one with {ROLES[role][0]}.")
+    raise FileError(f"{fact}. Name the right one with {OPTIONS[role]}, or add a header row.")
 
 
-def _ids(cells: pd.Series) -> pd.Series:
-    if cells.hasnans:
-        raise FileError(
-            f"row {cells.isna().idxmax()} has nothing in column {cells.name!r}. "
-            "Give it an id, or delete the row if it holds totals, units or a note."
+def _with_both_ids(table: pd.DataFrame, user: str, item: str, path: Path) -> pd.DataFrame:
+    """Leave out rows such as a guest's order, which would otherwise all be one user's."""
+    users = table[user].dropna().unique()
+    blanks = [id_ for id_ in users if is_blank(id_)]
+    # Among names, `NA` may be one. Among numbers it isn't.
+    if not all(is_integer(id_) or id_ in blanks for id_ in users):
+        blanks = [id_ for id_ in blanks if id_ in ("\\N", "NULL", "null", "#N/A")]
+    lacks_id = table[user].isna() | table[user].isin(blanks) | table[item].isna()
+    if lacks_id.all():
+        raise FileError(f"no row has both a {user!r} and an {item!r}. Export it again.")
+    if lacks_id.any():
+        warnings.warn(
+            f"{path}: {lacks_id.sum():,} rows lack a {user!r} or an {item!r}, first row "
+            f"{lacks_id.idxmax()}. They are left out.",
+            IndirectRecWarning,
+            stacklevel=2,
         )
-    return cells.convert_dtypes().astype(str)  # 7.0 is the id 7
+    return table[~lacks_id]
+
+
+def _check_rows_are_items(content: pd.DataFrame, ids: pd.Series) -> None:
+    if (repeats := ids.duplicated()).any():
+        rows = ids.index[ids == ids[repeats].iloc[0]]
+        raise FileError(
+            f"the id {ids[rows[0]]!r} is in rows {rows[0]} and {rows[1]}, and {repeats.sum():,} "
+            f"rows repeat an id in all. {ONE_ROW_EACH}"
+        )
+    last, others = ids.iloc[-1], ids.iloc[:-1]
+    if name_key(last).rstrip(":") in ("total", "totals", "grandtotal", "sum"):
+        raise FileError(f"row {ids.index[-1]} holds totals, not an item. Delete it.")
+    # A spreadsheet pads a closing note to the table's width.
+    is_odd = all(map(is_integer, others)) and not is_integer(last)
+    is_odd |= bool(re.search(r"\s", last)) and not others.str.contains(r"\s").any()
+    if is_odd and len(others) and content.iloc[-1].isna().all() and content.notna().any(axis=None):
+        raise FileError(f"row {ids.index[-1]} is only {last!r:.60}. Delete it, if it is a note.")
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except FileError as error:
-        raise FileError(f"{path}: {error}") from None
+    except (FileError, ContentError, EventError) as error:
+        raise FileError(f"{path}: {error.problem}", error.remedy, error.code) from None

@@ -31,6 +31,12 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _character(text: str) -> str:
+    if len(text) != 1:
+        raise ValueError(f"{text!r} is not one character.")
+    return text
+
+
 def _date_format(spelling: str) -> str:
     pd.to_datetime(["?"], format=spelling, errors="coerce")  # A bad directive raises ValueError.
     return spelling
@@ -49,8 +55,17 @@ _READING: dict[str, dict[str, Any]] = {
     "--item-column": {"help": "The column of item ids."},
     "--weight-column": {"help": "The interactions' weights or ratings, or none."},
     "--time-column": {"help": "The interactions' times, or none."},
+    "--kind-column": {"help": "What happened in each interaction, or none: all are likes."},
     "--encoding": {"type": _encoding, "default": "utf-8", "help": "Of text files; UTF-8 if unset."},
-    "--separator": {"metavar": "CHAR", "help": r"Between cells (\t is a tab); detected if unset."},
+    "--separator": {
+        "metavar": "CHAR",
+        "help": r"Between cells (\t is a tab); from the header if unset.",
+    },
+    "--escape": {
+        "type": _character,
+        "metavar": "CHAR",
+        "help": "Before a quote inside quotes, if those aren't doubled.",
+    },
     "--decimal": {"type": click.Choice(".,"), "metavar": "CHAR", "help": "The mark in 1,234."},
     "--date-format": {
         "type": _date_format,
@@ -72,7 +87,7 @@ def reads_files(*, interactions: bool) -> Callable[[Command], Command]:
             return command(reader=reader, **arguments)
 
         for flag, settings in reversed(_READING.items()):
-            if interactions or flag not in ("--weight-column", "--time-column"):
+            if interactions or flag not in ("--weight-column", "--time-column", "--kind-column"):
                 click.option(flag, **_NAMED | settings)(with_reader)
         return with_reader
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
+import re
+import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,10 +16,11 @@ from typing import IO
 import duckdb
 import pandas as pd
 
-from indirect_rec.cli.files import FileError
+from indirect_rec.cli.errors import FileError
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Apostrophes count too, so that taking one off again gives the very text. A number is no formula.
+_FORMULA = re.compile(r"(?!-[0-9]+\Z)'*[=+\-@\t\r]")
 
 
 def write_batches(batches: Iterable[pd.DataFrame], path: Path | None, kind: str | None) -> None:
@@ -47,8 +51,26 @@ def replacing(path: Path) -> Iterator[Path]:
         raise FileError(f"Can't write {path}. Name a regular file in a folder that exists.")
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".indirect-rec-") as scratch:
-        yield Path(scratch, "draft")
-        Path(scratch, "draft").replace(path)
+        yield (draft := Path(scratch, "draft"))
+        if path.exists():
+            _copy_access(path.stat(), draft)
+        draft.replace(path)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """Let no one read the new file who couldn't read the old one."""
+    mode, new = stat.S_IMODE(old.st_mode), draft.stat()
+    if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+        try:
+            os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        except PermissionError:
+            mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
+
+
+def as_before_writing(texts: Iterable[str]) -> list[str]:
+    """Take off the apostrophe that CSV output puts before a text like a formula."""
+    return [text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text for text in texts]
 
 
 def _write_text(batches: Iterable[pd.DataFrame], file: IO[bytes], kind: str) -> None:
@@ -67,7 +89,7 @@ def _defused(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
 
     def defuse(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     text = table.select_dtypes(exclude="number")
     return table.assign(**{name: text[name].astype(object).map(defuse) for name in text})

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import click
 
+from indirect_rec.cli.cells import SETTLED_BY
 from indirect_rec.cli.demo import demo
 from indirect_rec.cli.evaluating import evaluate
 from indirect_rec.cli.serving import explain, recommend, score
@@ -18,13 +19,16 @@ from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 
 # The library's remedies name Python arguments. These take their place, by the error's code.
 REMEDIES = {
+    **SETTLED_BY,
     "departed_item": "Bring it back with the add command.",
     "ids_are_rows": "Without --item-ids, a row's id is its number. List the ids in row order.",
     "item_without_row": "Pass --item-ids, or add its record.",
     "needs_interactions": "Pass the training data as wrap --interactions.",
     "no_content": "Add content such as a title or tags, or name a kind: --column title=text.",
     "seen_unknown": "Pass wrap --interactions, or accept repeats with --include-seen.",
+    "stray_cell": "Correct it, or leave the cell empty.",
     "unknown_item": "Check the id. `add` takes new items, and `recommend` has --on-unknown.",
+    "unknown_kind": "Use click or shown; --kind-column kind reads other words, and none skips them.",
     "unknown_user": "Check the id. `recommend` has --on-unknown.",
     "user_without_row": "Pass --user-ids in row order.",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ import pandas as pd
 from indirect_rec.cli import options
 from indirect_rec.cli.ids import typed_like
 from indirect_rec.cli.inputs import Reader
-from indirect_rec.cli.output import write_batches
+from indirect_rec.cli.output import FORMATS, as_before_writing, write_batches
 from indirect_rec.cli.writing import read_item_file
+from indirect_rec.data.names import name_key
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.evaluation.labels import label_of
 from indirect_rec.lists.explanation import DONORS_SHOWN, Explanation
@@ -88,16 +89,18 @@ def recommend(
     """Write the best items for some users, or for all of the model's."""
     rec = load(folder)
     schema, columns = rec.schema, rec.schema.columns
-    if unknown := set(show) - set(columns):
+    by_key = {name_key(name): name for name in columns}
+    shown = {name: name if name in columns else by_key.get(name_key(name)) for name in show}
+    if unknown := [name for name, column in shown.items() if column is None]:
         raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
     for name, path in {"candidates": candidates, "exclude": exclude}.items():
         if path:
-            settings[name] = typed_like(reader.ids(path, "item_id"), schema.item_ids)
+            settings[name] = typed_like(_listed(reader, path, "item_id"), schema.item_ids)
     settings["exclude_seen"] = not include_seen
 
     ids: Any = schema.user_ids
     if users or user_file:
-        listed = [*users, *(reader.ids(user_file, "user_id") if user_file else ())]
+        listed = [*users, *(_listed(reader, user_file, "user_id") if user_file else ())]
         ids = typed_like(dict.fromkeys(listed), schema.user_ids)
         rec.recommend_many(ids, 0, **settings)  # An unknown user stops it before any output.
 
@@ -106,7 +109,7 @@ def recommend(
         starts = range(0, len(ids), size)
         for start in with_progress(starts, len(starts), "Writing"):
             rows = rec.recommend_many(ids[start : start + size], n, **settings).to_frame()
-            rows = rows.assign(**_item_columns(rec, rows["item_id"], show))
+            rows = rows.assign(**_item_columns(rec, rows["item_id"], shown))
             # A new item may have a text id in a catalogue of integers, and a column has one type.
             yield rows if schema.has_integer_item_ids else rows.astype({"item_id": str})
 
@@ -146,12 +149,22 @@ def donor_lines(rec: Recommender, explanation: Explanation, most: int) -> list[s
     ]
 
 
-def _item_columns(rec: Recommender, ids: pd.Series, names: Sequence[str]) -> dict[str, Any]:
+def _listed(reader: Reader, path: Path, role: str) -> list[str]:
+    """The ids in a file, which may be an earlier command's output."""
+    ids = reader.ids(path, role).tolist()
+    return as_before_writing(ids) if FORMATS.get(path.suffix.lower(), "csv") == "csv" else ids
+
+
+def _item_columns(
+    rec: Recommender, ids: pd.Series, names: Mapping[str, str | None]
+) -> dict[str, Any]:
     if not names:
         return {}
     places, distinct = pd.factorize(ids)
     records = rec.get_items(distinct).values()
-    texts = {name: pd.array([_as_text(r.get(name)) for r in records], "string") for name in names}
+    texts = {
+        name: pd.array([_as_text(r.get(names[name])) for r in records], "string") for name in names
+    }
     taken = {"rank", "score", "source", "reason"}
     return {f"item_{name}" if name in taken else name: texts[name][places] for name in names}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +19,15 @@ from indirect_rec.cli import options
 from indirect_rec.cli.ids import integers_where_possible, typed_alike, typed_like
 from indirect_rec.cli.inputs import Reader
 from indirect_rec.content.kinds import NEVER_CONTENT
-from indirect_rec.errors import IndirectRecWarning, StorageError, examples
+from indirect_rec.data.times import TIME_COLUMNS
+from indirect_rec.errors import EventError, IndirectRecWarning, StorageError, examples
+from indirect_rec.evaluation.reading import event_table
 from indirect_rec.evaluation.training import as_likes, train_als
 from indirect_rec.storage.manifest import MANIFEST
 
 LOCK = "command.lock"
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -63,8 +68,8 @@ def wrap(
             "discard it with the items and events that were added to it."
         )
     with _sole_writer(folder):
-        records = reader.items(items, kinds)
-        events = reader.interactions(interactions) if interactions else None
+        records, columns = reader.items(items, kinds)
+        events = reader.interactions(interactions, for_training=not model) if interactions else None
         base: dict[str, Any]
         if model:
             users = _join_ids("user_id", [events], user_ids, reader)
@@ -72,7 +77,7 @@ def wrap(
             base = {"model": model, "interactions": events, "user_ids": users, "item_ids": rows}
         else:
             base = _trained(events, records, min_weight, seed)
-        rec = recommender.wrap(items=records, columns=kinds, strategy=strategy, seed=seed, **base)
+        rec = recommender.wrap(items=records, columns=columns, strategy=strategy, seed=seed, **base)
         rec.save(folder, overwrite=replace)
     click.echo(rec.summary())
 
@@ -94,8 +99,8 @@ def add(folder: Path, items: Path, reader: Reader) -> None:
 def read_item_file(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:
     """Read items with the column names, the kinds and the id type of a recommender's catalogue."""
     kinds = rec.schema.columns
-    records = reader.items(path, kinds, may_lack=True)
-    if unused := [name for name in records if name not in (*kinds, *NEVER_CONTENT)]:
+    records = reader.items(path, kinds, is_later=True)[0]
+    if unused := [name for name in records if name not in (*kinds, *NEVER_CONTENT, *TIME_COLUMNS)]:
         message = f"{examples(unused)} won't affect scores. The columns are {examples(kinds, 10)}."
         warnings.warn(message, IndirectRecWarning, stacklevel=2)
     return records.assign(item_id=typed_like(records["item_id"], rec.schema.item_ids))
@@ -121,7 +126,14 @@ def _trained(
     events: pd.DataFrame, records: pd.DataFrame, min_weight: float | None, seed: int
 ) -> dict[str, Any]:
     """Train ALS, and return `wrap`'s arguments for it."""
+    events = event_table(events)
     likes = as_likes(events, min_weight)
+    if (n_dislikes := (likes["weight"] < 0).sum()) == len(likes):
+        raise EventError("No interaction is a like. Check the weights, and --min-weight.")
+    if n_dislikes and min_weight is None:
+        least = events["least_like"].iloc[0] if "least_like" in events else 0
+        rule = f"a rating below {least:.3g}" if least > 0 else "a weight of 0 or less"
+        log.info("%s pairs are dislikes, for %s; --min-weight moves that", f"{n_dislikes:,}", rule)
     likes["item_id"], records["item_id"] = typed_alike(likes["item_id"], records["item_id"])
     (likes["user_id"],) = typed_alike(likes["user_id"])
     users, user_ids = pd.factorize(likes["user_id"], sort=True)

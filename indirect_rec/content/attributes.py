@@ -15,10 +15,10 @@ from indirect_rec.content.columns import (
     Column,
     NumberColumn,
     TermColumn,
-    spelled,
 )
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.features import Features
+from indirect_rec.data.labels import spelled
 from indirect_rec.data.table import Table, as_objects
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
@@ -83,7 +83,7 @@ def _value(column: Column, feature: int, holder: Table) -> str:
         return f"axis {feature}"
     cell = as_objects(holder.column(column.name))[0]
     text = "|".join(map(spelled, cell)) if isinstance(cell, list) else spelled(cell)
-    pieces = re.findall(r"[^\W_]+", text) if column.kind == "text" else text.split("|")
+    pieces = re.findall(r"[^\W_]+", text) if column.kind == "text" else column.labels(cell)
     terms = column.encode(np.array([*pieces, text], object))[0]
     assert isinstance(terms, SparseRows)
     return [*pieces, text][terms.owners[(terms.indices == feature).argmax()]].strip()[:40]

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats
+from indirect_rec.content.markup import without_markup
 from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, normalise_text
+from indirect_rec.data.cells import AmbiguousCell, is_blank, quoted, unread_rows
+from indirect_rec.data.labels import as_labels, spelled, unpacked
+from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.table import as_objects
-from indirect_rec.data.times import as_seconds
-from indirect_rec.errors import ContentError
+from indirect_rec.errors import ContentError, IndirectRecWarning
 from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, compiled
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.parts import part
+from indirect_rec.parts import Fields, part
 
 Cells = NDArray[Any]
 Block = SparseRows | Floats
@@ -39,61 +44,118 @@ class Column(ABC):
     @abstractmethod
     def encode(self, cells: Cells) -> list[Block]: ...
 
+    def check(self, cells: Cells, is_new: bool) -> None:  # noqa: B027
+        """Report the cells that `encode` passes over. In new records, they may be refused."""
 
-@part("term_column")
+
+@part("term_column", 2)
 @dataclass(eq=False, repr=False)
 class TermColumn(Column):
     """Text as words, and as n-grams too where it is short; categories and tags as labels."""
 
     vocabularies: tuple[Vocabulary, ...]
+    separator: str = "|"  # of tags
+    # Whether text sheds its markup, and tags may be a list spelt as text. Version 1 did neither.
+    unwraps: bool = False
 
     @classmethod
     def fit(cls, name: str, kind: str, cells: Cells) -> TermColumn:
-        texts = _texts(cells, kind)
+        column = cls(name, kind, (), _separator(cells) if kind == "tags" else "|", unwraps=True)
+        texts = column.texts(cells)
         cuts: list[Cut] = ["words" if kind == "text" else "labels"]
         if kind == "text" and sum(map(len, texts)) < SHORT_TEXT * sum(map(bool, texts)):
             cuts.append("ngrams")
-        return cls(name, kind, tuple(Vocabulary.fit(texts, cut) for cut in cuts))
+        return replace(column, vocabularies=tuple(Vocabulary.fit(texts, cut) for cut in cuts))
 
     @property
     def blocks(self) -> list[tuple[bool, int]]:
         return [(False, vocabulary.width) for vocabulary in self.vocabularies]
 
     def encode(self, cells: Cells) -> list[Block]:
-        texts = _texts(cells, self.kind)
+        texts = self.texts(cells)
         return [vocabulary.encode(texts) for vocabulary in self.vocabularies]
 
+    def texts(self, cells: Cells) -> list[str]:
+        """Each cell as the text that is cut into terms."""
+        values = as_objects(cells).tolist()
+        if self.kind != "text":
+            return [normalise_text(LABEL_SEPARATOR.join(self.labels(value))) for value in values]
+        texts = (value if type(value) is str else spelled(value) for value in values)
+        return list(map(normalise_text, map(without_markup, texts) if self.unwraps else texts))
 
-@part("number_column")
+    def labels(self, cell: Any) -> list[str]:
+        is_packed = self.unwraps and self.kind == "tags"
+        return as_labels(unpacked(cell) if is_packed else cell, self.separator)
+
+
+def _separator(cells: Cells) -> str:
+    """Commas and semicolons divide tags only where nothing else does: a label may hold one."""
+    texts = [cell for cell in as_objects(cells) if isinstance(cell, str) and cell[:1] not in "[{"]
+    return next((mark for mark in "|;," if any(mark in text for text in texts)), "|")
+
+
+def _with_spelling(saved: Fields) -> Fields:
+    return saved | {"spelling": Spelling(saved["kind"])}
+
+
+@part("number_column", 2, {1: _with_spelling})
 @dataclass(eq=False, repr=False)
 class NumberColumn(Column):
     """A number or a date as soft bins of its quantile, so that its unit doesn't matter."""
 
     knots: NDArray[np.float64]
     quantiles: NDArray[np.float64]
+    spelling: Spelling
 
     @classmethod
-    def fit(cls, name: str, kind: str, cells: Cells) -> NumberColumn:
-        values = _numbers(cells, name, kind)
+    def fit(cls, name: str, spelling: Spelling, cells: Cells) -> NumberColumn:
+        values = spelling.read(cells)
+        if len(unread_rows(cells, values)):
+            spelling = replace(spelling, has_strays=True)
         values = np.sort(values[np.isfinite(values)])
         if not len(values):
-            raise ContentError(f"No known item has a {kind} in {name!r}. Fill or ignore it.")
+            raise ContentError(
+                f"No known item has a {spelling.kind} in {name!r}. Fill or ignore it."
+            )
         knots = np.unique(values[np.linspace(0, len(values) - 1, KNOTS).astype(int)])
         ranks = values.searchsorted(knots) + values.searchsorted(knots, "right")
-        return cls(name, kind, knots, ranks / (2 * len(values)))
+        return cls(name, spelling.kind, knots, ranks / (2 * len(values)), spelling)
 
     @property
     def blocks(self) -> list[tuple[bool, int]]:
         return [(False, BINS + BINS_TOUCHED)]
 
     def encode(self, cells: Cells) -> list[Block]:
-        values = _numbers(cells, self.name, self.kind)
+        values = self.spelling.read(cells)
         quantiles = np.interp(values, self.knots, self.quantiles)
         quantiles[np.isnan(values)] = -1
         shape = len(values), BINS_TOUCHED
         bins, bumps = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         _soft_bins(quantiles, bins, bumps)
         return [SparseRows.from_padded(bins, bumps)]
+
+    def check(self, cells: Cells, is_new: bool) -> None:
+        if (cells.dtype != object and cells.ndim == 1) or {int, float, NoneType} >= {
+            *map(type, cells)
+        }:
+            return
+        strays = as_objects(cells)[unread_rows(cells, self.spelling.read(cells))].tolist()
+        if not strays:
+            return
+        problem = f"{quoted(strays[0])} in column {self.name!r}"
+        try:
+            self.spelling.shown_by(strays[:1])
+        except AmbiguousCell as doubt:
+            problem, code = f"{problem} could be {doubt.readings}.", doubt.code
+        else:
+            unit = f" of {self.spelling.unit}" if self.spelling.unit else ""
+            problem, code = f"{problem} is not a {self.kind}{unit}.", "stray_cell"
+        if is_new and not self.spelling.has_strays:
+            remedy = (
+                f'Give a {self.kind} or None, or wrap with columns={{"{self.name}": "category"}}.'
+            )
+            raise ContentError(problem, remedy, code)
+        warnings.warn(f"{problem} Such cells count as missing.", IndirectRecWarning, stacklevel=2)
 
 
 @compiled
@@ -116,7 +178,7 @@ class VectorColumn(Column):
 
     @classmethod
     def fit(cls, name: str, kind: str, cells: Cells) -> VectorColumn:
-        for cell in cells:
+        for cell in map(unpacked, cells):
             if isinstance(cell, list | np.ndarray) and len(cell):
                 return cls(name, kind, len(cell))
         raise ContentError(f"No known item has a vector in {name!r}. Give lists of numbers.")
@@ -127,7 +189,7 @@ class VectorColumn(Column):
 
     def encode(self, cells: Cells) -> list[Block]:
         if cells.ndim == 1 or cells.shape[1] != self.width:
-            rows = [self._vector(cell) for cell in as_objects(cells)]
+            rows = [self._vector(unpacked(cell)) for cell in as_objects(cells)]
             cells = np.array(rows, np.float32).reshape(-1, self.width)
         missing = np.isnan(cells).all(axis=1, keepdims=True)
         vectors = np.where(missing, 0, cells)
@@ -139,12 +201,15 @@ class VectorColumn(Column):
         return [unit_rows(vectors)]
 
     def _vector(self, cell: Any) -> Floats:
-        if cell is None or cell == []:
+        if is_blank(cell) or cell == []:
             return np.zeros(self.width, np.float32)
         try:
-            vector = np.array(cell, np.float32)
-        except (TypeError, ValueError):
-            raise ContentError(f"{cell!r:.60} in {self.name!r} is not a list of numbers.") from None
+            with np.errstate(over="ignore"):  # `encode` refuses the infinities.
+                vector = np.array(cell, np.float32)
+        except (TypeError, ValueError, OverflowError):
+            raise ContentError(
+                f"{quoted(cell)} in {self.name!r} is not a list of numbers."
+            ) from None
         if vector.shape != (self.width,):
             raise ContentError(
                 f"A vector in {self.name!r} has width {vector.size}, but the known items' have "
@@ -157,44 +222,3 @@ def unit_rows(rows: Floats) -> Floats:
     """Scale each row to length one; a row of zeros stays as it is."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
     return np.asarray(rows / np.maximum(lengths, 1e-300), np.float32)
-
-
-def spelled(value: Any) -> str:
-    """A plain value as text. 7 and 7.0 are spelled alike."""
-    if isinstance(value, list):
-        return " ".join(map(spelled, value))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else str(value)
-
-
-def _texts(cells: Cells, kind: str) -> list[str]:
-    values = as_objects(cells).tolist()
-    if kind == "text":
-        return [normalise_text(value if type(value) is str else spelled(value)) for value in values]
-    return [_labels(value) for value in values]
-
-
-def _labels(value: Any) -> str:
-    labels = map(spelled, value) if isinstance(value, list) else spelled(value).split("|")
-    return normalise_text(LABEL_SEPARATOR.join(dict.fromkeys(map(str.strip, labels))))
-
-
-def _numbers(cells: Cells, name: str, kind: str) -> NDArray[np.float64]:
-    if kind == "date":
-        return as_seconds(cells, f"column {name!r}", ContentError)
-    if cells.dtype != object and cells.ndim == 1:
-        return cells
-    return np.array([_number(cell, name) for cell in as_objects(cells)], np.float64)
-
-
-def _number(cell: Any, name: str) -> float:
-    try:
-        return (
-            np.nan if cell is None or (isinstance(cell, str) and not cell.strip()) else float(cell)
-        )
-    except (TypeError, ValueError, OverflowError):
-        raise ContentError(
-            f"{cell!r:.60} in column {name!r} is not a number. Give a number or None, or wrap "
-            f'with columns={{"{name}": "category"}}.'
-        ) from None

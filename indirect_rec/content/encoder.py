@@ -22,7 +22,11 @@ from indirect_rec.content.embeddings import Embedding
 from indirect_rec.content.features import Features
 from indirect_rec.content.kinds import NEVER_CONTENT, column_kinds
 from indirect_rec.content.terms import CHUNK
-from indirect_rec.data.table import Table
+from indirect_rec.data.names import name_key
+from indirect_rec.data.reading import Unstored
+from indirect_rec.data.spelling import Spelling
+from indirect_rec.data.table import Table, as_objects
+from indirect_rec.data.times import TIME_COLUMNS, with_order_settled
 from indirect_rec.errors import ContentError, examples
 from indirect_rec.numerics.kernels import (
     Indices,
@@ -106,8 +110,47 @@ class Encoder:
         return totals
 
     def encode(self, table: Table) -> Features:
-        self._check_columns(table)
+        """Stored records were accepted once, so a stray cell in one is only warned of."""
+        table = self.accepted(table) if isinstance(table, Unstored) else self._checked(table, False)
         return self._encode(table) if len(table) <= CHUNK else self._encode_in_chunks(table)
+
+    def accepted(self, table: Table) -> Table:
+        """New records under the catalogue's column names, unless a cell can't be read."""
+        table = self._checked(self._renamed(table), True)
+        for column in self.columns:
+            if (
+                isinstance(column, NumberColumn)
+                and column.name in table.columns.keys() & TIME_COLUMNS
+            ):
+                cells, spelling = table.columns[column.name], column.spelling
+                table.columns[column.name] = with_order_settled(
+                    cells, spelling.day_first, spelling.formats
+                )
+        return table
+
+    @lazy
+    def _names_by_key(self) -> dict[str, str]:
+        return {name_key(name): name for name in (*TIME_COLUMNS, *self.kinds)}
+
+    def _renamed(self, table: Table) -> Table:
+        """`Title` is `title`. Where a record has both, the catalogue's own spelling counts."""
+        columns = dict(table.columns)
+        for given in sorted(table.columns.keys() - self.kinds.keys()):
+            if (name := self._names_by_key.get(name_key(given), given)) != given:
+                cells = columns.pop(given)
+                if name in columns:
+                    own = as_objects(columns[name])
+                    cells = np.where([cell is None for cell in own], as_objects(cells), own)
+                columns[name] = cells
+        return Table(table.ids, columns)
+
+    def _checked(self, table: Table, is_new: bool) -> Table:
+        if is_new:
+            self._check_columns(table)
+        for column in self.columns:
+            if column.name in table.columns:
+                column.check(table.columns[column.name], is_new)
+        return table
 
     def _encode_in_chunks(self, table: Table) -> Features:
         # In waves: the allocator keeps small pieces' memory, so each wave should reuse the last's.
@@ -161,7 +204,7 @@ class Encoder:
 def _fit_column(name: str, kind: Any, cells: Cells) -> Column:
     if kind in ("text", "category", "tags"):
         return TermColumn.fit(name, kind, cells)
-    if kind in ("number", "date"):
+    if isinstance(kind, Spelling):
         return NumberColumn.fit(name, kind, cells)
     if kind == "vector":
         return VectorColumn.fit(name, kind, cells)

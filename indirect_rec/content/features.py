@@ -60,6 +60,12 @@ class Features:
         dense = np.concatenate([piece.dense for piece in pieces])
         return cls(sparse, dense, pieces[0].sparse_edges, pieces[0].dense_edges)
 
+    def block_shares(self) -> Floats:
+        """Each block's share of each item's content; zero where the item lacks the block."""
+        shares = np.zeros((len(self), self.n_blocks), np.float32)
+        _block_shares(*self.sparse.arrays, self.dense, self.sparse_edges, self.dense_edges, shares)
+        return shares
+
     def block_products(self, items: Features, rows: Rows) -> Floats:
         """Each block's share of the cosine of item i with `items[rows[i, j]]`, as (i, j, block).
 
@@ -77,6 +83,27 @@ class Features:
             products,
         )
         return products.reshape(*rows.shape, self.n_blocks)
+
+
+@compiled
+def _block_shares(
+    indptr: Offsets,
+    indices: Indices,
+    data: Vector,
+    dense: Matrix,
+    sparse_edges: Offsets,
+    dense_edges: Offsets,
+    shares: OutMatrix,
+) -> None:
+    for row in range(len(shares)):
+        block = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            while indices[entry] >= sparse_edges[block + 1]:
+                block += 1
+            shares[row, block] += data[entry] ** 2
+        for block in range(len(dense_edges) - 1):
+            for axis in range(dense_edges[block], dense_edges[block + 1]):
+                shares[row, len(sparse_edges) - 1 + block] += dense[row, axis] ** 2
 
 
 @compiled

@@ -1,8 +1,9 @@
-"""Events from tables and records."""
+"""Events from tables and records. The command line's files are read through here too."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,56 +11,191 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Mask
+from indirect_rec.data.cells import as_list, dtype_kind, is_blank, quoted, unread_rows
+from indirect_rec.data.event_columns import find_roles, is_rating_name
 from indirect_rec.data.events import Events, check_weights
+from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import id_array
+from indirect_rec.data.names import name_key
+from indirect_rec.data.numbers import as_numbers
 from indirect_rec.data.reading import frame_columns
-from indirect_rec.data.times import as_seconds
-from indirect_rec.errors import EventError, examples
+from indirect_rec.data.refusals import find_refusals
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, LATEST_SECONDS, as_seconds
+from indirect_rec.errors import EventError, IndirectRecWarning, examples
 
 KINDS = ("click", "shown")
 
 
-def read_events(events: Any, name: str, id_column: str, is_rating: bool) -> Events:
-    """Read a table, a dict of columns, a record, or a list of records or (user, item) pairs."""
+def read_events(
+    events: Any, name: str, id_column: str, is_rating: bool, aside: Collection[str] = ()
+) -> Events:
+    """Read a table, a dict of columns, a record, or a list of records or (user, item) pairs.
+
+    `is_rating` says what the model was trained on. The columns set `aside` are not looked at.
+    """
+    columns, roles = columns_and_roles(events, name, id_column, is_rating, aside)
+    if (
+        not is_rating
+        and (weights := roles.get("weight", "weight")) != "weight"
+        and is_rating_name(weights)
+    ):
+        warnings.warn(
+            f"The model wasn't trained on ratings, so {weights!r} is read as weights, "
+            "and a low rating is a weak like. If it was trained on these weights, name the "
+            "column weight. Otherwise drop the column, and the events that are no likes.",
+            IndirectRecWarning,
+            stacklevel=2,
+        )
+    return events_of(columns, roles, name, is_rating)
+
+
+def columns_and_roles(
+    events: Any, name: str, id_column: str, prefers_ratings: bool, aside: Collection[str] = ()
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The events' columns by name, and the name of the column that plays each role."""
     columns = frame_columns(events) or _record_columns(events, name)
-    item_column = id_column if id_column in columns else "item_id"
-    if "user_id" not in columns or item_column not in columns:
+    if aside:
+        columns = {key: cells for key, cells in columns.items() if key not in aside}
+    chosen = {"item_id": id_column} if id_column in columns else {}
+    roles = find_roles(columns, chosen, prefers_ratings)
+    if "user_id" not in roles or "item_id" not in roles:
         raise EventError(
             f"The {name} have the columns {examples(columns, 10)}. They need user_id and item_id, "
             "and may have weight, timestamp and kind."
         )
-    users = id_array(columns["user_id"], f"the {name}' user_id")
-    items = id_array(columns[item_column], f"the {name}' {item_column}")
-    if len({len(values) for values in columns.values()}) > 1:
+    return columns, roles
+
+
+def events_of(
+    columns: dict[str, Any],
+    roles: dict[str, str],
+    name: str,
+    is_rating: bool,
+    has_gaps: bool = False,
+    declared: Collection[str] = (),
+) -> Events:
+    """`declared` roles were given their columns by the user, whatever those are called."""
+    users = id_array(columns[roles["user_id"]], f"the {name}' user_id")
+    items = id_array(columns[roles["item_id"]], f"the {name}' {roles['item_id']}")
+    if any(len(cells) != len(users) for cells in columns.values()):
         raise EventError(f"The {name}' columns differ in length. Give one value per event in each.")
-    blank = np.full(len(users), np.nan)
-    weights = columns.get("weight", columns.get("rating") if is_rating else None)
-    times = columns.get("timestamp")
-    shown = _shown(columns.get("kind"), len(users))
-    return Events(
-        users,
-        items,
-        blank if weights is None else read_weights(weights, name, shown),
-        blank if times is None else as_seconds(times, f"the {name}' timestamp", EventError),
-        shown,
+    weights, times = np.full(len(users), np.nan), np.full(len(users), np.nan)
+    kinds = roles.get("kind")
+    typed = kinds if "kind" in declared else None
+    shown = _shown(columns[kinds]) if kinds and not typed else np.zeros(len(users), bool)
+    if column := roles.get("weight"):
+        weights = read_weights(columns[column], name, shown, has_gaps or column != "weight")
+    if column := roles.get("timestamp"):
+        is_declared = "timestamp" in (name_key(column), *declared)
+        times = _times(columns[column], f"the {name}' {column}", is_declared)
+    others = {key: c for key, c in columns.items() if key == typed or key not in roles.values()}
+    if others:
+        refusals = find_refusals(others, len(users), typed)
+        if is_rating:  # A rating speaks for itself, and there is none that means "no".
+            shown |= (refusals.shown | refusals.against) & np.isnan(weights)
+        else:
+            shown |= refusals.shown
+            weights[refusals.against & ~(weights < 0)] = 0
+    return Events(users, items, weights, times, shown)
+
+
+def as_frame(events: Events, are_ratings: bool) -> pd.DataFrame:
+    """The clicks as a table with no gaps: the weight of a plain like, and the earliest time."""
+    events = events.take(~events.shown)
+    columns = {"user_id": events.users, "item_id": events.items}
+    if not np.isnan(events.weights).all():
+        columns["weight"] = with_plain_likes(events.weights, are_ratings)
+    if not np.isnan(events.times).all():
+        columns["timestamp"] = np.nan_to_num(events.times, nan=np.nanmin(events.times))
+    return pd.DataFrame(columns)
+
+
+def with_plain_likes(weights: NDArray[np.float64], are_ratings: bool) -> NDArray[np.float64]:
+    """Give the events that state no weight that of a typical like among the others."""
+    if not (is_gap := np.isnan(weights)).any():
+        return weights
+    like = 1.0 if is_gap.all() else FeedbackScale.fit(are_ratings, weights[~is_gap]).plain_like
+    return np.where(is_gap, like, weights)
+
+
+def read_weights(
+    values: Any, name: str, shown: Any = np.False_, has_gaps: bool = False
+) -> NDArray[np.float64]:
+    """An event may leave its weight out. NaN is more often a sum gone wrong, unless `has_gaps`."""
+    if dtype_kind(values) in "mM":
+        raise EventError(f"The {name}' weights are times. Give numbers, in the model's own unit.")
+    weights = as_numbers(values)
+    is_stated = ~np.isnan(weights)
+    if not is_stated.all():
+        cells = as_list(values)
+        if len(unread := unread_rows(cells, weights)):
+            raise EventError(
+                f"The {name}' weights must be numbers, unlike {quoted(cells[unread[0]])}."
+            )
+        if not has_gaps:
+            is_stated |= [isinstance(cell, float | np.floating) for cell in cells]
+    check_weights(weights[is_stated & ~shown], name)
+    return weights
+
+
+def _times(cells: Any, name: str, is_declared: bool) -> NDArray[np.float64]:
+    times = as_seconds(cells, name, EventError)
+    if len(huge := times[np.abs(times) > LATEST_SECONDS]):
+        raise EventError(f"{huge[0]:g} in {name} is too large for a time. Give Unix seconds.")
+    if is_declared or not len(small := times[(times >= 0) & (times < EARLIEST_REAL_SECONDS)]):
+        return times
+    if not np.isfinite(as_numbers(cells)).any():  # They are dates that happen to be about 1970.
+        return times
+    warnings.warn(
+        f"Numbers such as {small[0]:g} in {name} look like durations or counts, so the column "
+        "isn't read. If they are times or an order, name it timestamp.",
+        IndirectRecWarning,
+        stacklevel=2,
     )
+    return times * np.nan
+
+
+def _shown(kinds: Any) -> Mask:
+    cells = as_list(kinds)
+    if odd := [cell for cell in cells if not isinstance(cell, str) and not is_blank(cell)]:
+        raise _unknown_kind(odd[0])
+    meanings = {}
+    for cell in {cell for cell in cells if isinstance(cell, str)}:
+        meanings[cell] = kind = cell.strip().lower() or "click"
+        if kind not in KINDS:
+            raise _unknown_kind(cell)
+    return np.array([isinstance(c, str) and meanings[c] == "shown" for c in cells], bool)
+
+
+def _unknown_kind(kind: Any) -> EventError:
+    problem = f"Unknown kind of event: {quoted(kind)}."
+    return EventError(problem, f"Use {examples(KINDS)}.", code="unknown_kind")
 
 
 def _record_columns(events: Any, name: str) -> dict[str, Any]:
     if isinstance(events, Mapping | pd.Series):
-        if isinstance(events.get("user_id"), list | np.ndarray | pd.Series):
-            size = len(events["user_id"])
-            return {key: [v] * size if np.ndim(v) == 0 else v for key, v in events.items()}
+        names = map(str, events.keys())
+        users = "user_id" if "user_id" in events else find_roles(names, {}).get("user_id")
+        if _is_column(events.get(users)) and not isinstance(events[users], tuple):
+            size = len(events[users])
+            return {
+                str(key): value if _is_column(value) else [value] * size
+                for key, value in events.items()
+            }
         events = [events]
     try:
         records = [_as_record(event) for event in events]
     except (TypeError, ValueError):
         raise EventError(
-            f"Can't read {name} from {events!r:.60}. Pass a sparse matrix, a table, or a list of "
+            f"Can't read {name} from {quoted(events)}. Pass a sparse matrix, a table, or a list of "
             'records such as {"user_id": 1, "item_id": 2}.'
         ) from None
     keys = dict.fromkeys(key for record in records for key in record) or ("user_id", "item_id")
-    return {key: [record.get(key) for record in records] for key in keys}
+    return {str(key): [record.get(key) for record in records] for key in keys}
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
 def _as_record(event: Any) -> dict[str, Any]:
@@ -68,25 +204,3 @@ def _as_record(event: Any) -> dict[str, Any]:
     names = getattr(event, "_fields", ())
     order = names if "user_id" in names else ("user_id", "item_id", "weight", "timestamp")
     return dict(zip(order, event, strict=False))
-
-
-def read_weights(values: Any, name: str, shown: Any = np.False_) -> NDArray[np.float64]:
-    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
-        raise EventError(f"The {name}' weights are times. Give numbers, in the model's own unit.")
-    try:
-        weights = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise EventError(f"The {name}' weights must be numbers: {error}") from None
-    # In records, an event may leave its weight out; in a column of numbers, a gap is a fault.
-    stated = [value is not None for value in values] if isinstance(values, list) else True
-    check_weights(weights[~shown & np.array(stated, bool)], name)
-    return weights
-
-
-def _shown(kinds: Any, n_events: int) -> Mask:
-    if kinds is None:
-        return np.zeros(n_events, bool)
-    kinds = pd.Series(kinds, dtype=object).fillna("click")
-    if unknown := set(kinds.unique()) - set(KINDS):
-        raise EventError(f"Unknown kind of event: {examples(unknown)}. Use {examples(KINDS)}.")
-    return np.array(kinds == "shown")

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id, Rows
 from indirect_rec.caching import lazy
+from indirect_rec.data.cells import quoted
 from indirect_rec.errors import IdError, examples
+from indirect_rec.limits import MAX_INTEGER_BITS, MAX_NESTING
 from indirect_rec.parts import part
 
 _ID_TYPES = (int, str, float, bytes, UUID, date, tuple)
@@ -60,17 +62,22 @@ class IdMap:
         return np.fromiter(map(self.row, ids.tolist()), np.int64, len(ids))
 
 
-def one_id(value: Any, name: str) -> Id:
+def one_id(value: Any, name: str, depth: int = 0) -> Id:
     """Return the value as a plain Python id."""
-    if type(value) is int or type(value) is str:
+    if type(value) is str or (type(value) is int and value.bit_length() <= MAX_INTEGER_BITS):
         return value
+    if depth > MAX_NESTING or (isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS):
+        raise IdError(
+            f"An id in {name} is past the limits: {MAX_INTEGER_BITS:,} bits for an integer, and "
+            f"{MAX_NESTING} levels of tuples. Use a shorter one."
+        )
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):
-        return tuple(one_id(piece, name) for piece in value)
+        return tuple(one_id(piece, name, depth + 1) for piece in value)
     if isinstance(value, bool) or not isinstance(value, _ID_TYPES) or value != value:
         raise IdError(
-            f"{value!r:.60} in {name} is not an id. Use integers, strings, UUIDs or tuples of "
+            f"{quoted(value)} in {name} is not an id. Use integers, strings, UUIDs or tuples of "
             "these, and leave none missing."
         )
     if isinstance(value, float) and value.is_integer():
@@ -88,7 +95,7 @@ def one_id(value: Any, name: str) -> Id:
 def id_array(values: Any, name: str) -> NDArray[Any]:
     """Copy a collection of ids into an array, keeping each id's type."""
     if isinstance(values, str | bytes | pd.DataFrame) or not isinstance(values, Iterable):
-        raise IdError(f"{name} is {values!r:.60}. Pass a list of ids, even for a single one.")
+        raise IdError(f"{name} is {quoted(values)}. Pass a list of ids, even for a single one.")
     if hasattr(values, "__array__"):
         array = np.asarray(values)
         if array.ndim != 1:
@@ -98,19 +105,25 @@ def id_array(values: Any, name: str) -> NDArray[Any]:
         values = array.tolist()
     ids = list(values)
     kinds = set(map(type, ids))
-    if not kinds <= {int, str}:
+    if _fit_int64(ids, kinds):
+        return np.array(ids, np.int64)
+    if kinds != {str}:
         ids = [one_id(value, name) for value in ids]
         kinds = set(map(type, ids))
-    if kinds <= {int} and max(map(abs, ids), default=0) < 2**63:
-        return np.array(ids, np.int64)
-    return np.fromiter(ids, object, len(ids))
+    return np.array(ids, np.int64) if _fit_int64(ids, kinds) else np.fromiter(ids, object, len(ids))
 
 
-def distinct_ids(values: Any, name: str) -> NDArray[Any]:
+def _fit_int64(ids: list[Any], kinds: set[type]) -> bool:
+    return kinds <= {int} and max(map(abs, ids), default=0) < 2**63
+
+
+def distinct_ids(
+    values: Any, name: str, remedy: str = "Keep one entry for each id."
+) -> NDArray[Any]:
     ids = id_array(values, name)
     if len(ids) > 1 and len(pd.unique(ids)) < len(ids):
         repeated = pd.unique(ids[pd.Series(ids).duplicated().to_numpy()]).tolist()
-        raise IdError(f"Duplicate ids in {name}: {examples(repeated)}. Keep one entry for each id.")
+        raise IdError(f"Duplicate ids in {name}: {examples(repeated)}. {remedy}")
     return ids
 
 

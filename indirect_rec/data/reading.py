@@ -9,14 +9,27 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from indirect_rec.data.cells import quoted
 from indirect_rec.data.ids import distinct_ids
-from indirect_rec.data.table import Table, column_of
+from indirect_rec.data.names import name_key
+from indirect_rec.data.plain import column_of, dense
+from indirect_rec.data.table import Table
+from indirect_rec.data.times import TIME_KEYS, with_order_settled
 from indirect_rec.errors import ContentError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
 
 # Where a table's ids came from. Unnamed integers may be ids, or what filtering left of a default
 # index; "order" is that of a bare list.
 IdSource = Literal["given", "unnamed_index", "default_index", "order"]
+
+ONE_ROW_EACH = (
+    "Keep one row for each id. If the rows are a product's variants, merge them, or use the "
+    "variants' own ids."
+)
+
+
+class Unstored(Table):
+    """Records that are only scored, and so have passed none of the checks of `add_items`."""
 
 
 def read_table(items: Any, id_column: str) -> tuple[Table, IdSource]:
@@ -32,12 +45,12 @@ def read_table(items: Any, id_column: str) -> tuple[Table, IdSource]:
             raise ContentError("The items are a dict of columns. Pass pandas.DataFrame(items).")
         items = [items]
     if sp.issparse(items):
-        items = items.toarray()
+        items = dense(items, "vector")
     if isinstance(items, np.ndarray) and items.ndim == 2:
         return Table(np.arange(len(items)), {"vector": column_of(items, "vector")}), "order"
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise ContentError(
-            f"Can't read items from {items!r:.60}. Pass a table, a list of records, or a mapping "
+            f"Can't read items from {quoted(items)}. Pass a table, a list of records, or a mapping "
             "of id to record, text or vector."
         )
     records = list(items)
@@ -47,19 +60,19 @@ def read_table(items: Any, id_column: str) -> tuple[Table, IdSource]:
     for place, record in enumerate(records):
         if not isinstance(record, Mapping | pd.Series) or id_column not in record:
             raise IdError(
-                f"Record {place} has no {id_column!r}: {record!r:.80}. Give every record an id, "
+                f"Record {place} has no {id_column!r}: {quoted(record)}. Give every record an id, "
                 "or name the id column with id_column=."
             )
     return _from_records(records, [record[id_column] for record in records], id_column), "given"
 
 
-def read_records(records: Any, id_column: str) -> Table:
+def read_records(records: Any, id_column: str) -> Unstored:
     """Read a list, a matrix or a table of records that aren't stored, and so need no ids."""
     if (columns := frame_columns(records)) is None:
-        return Table(np.arange(len(records)), _record_columns(list(records), id_column))
+        return Unstored(np.arange(len(records)), _record_columns(list(records), id_column))
     _check_width(len(columns))
     content = {name: column_of(cells, name) for name, cells in columns.items() if name != id_column}
-    return Table(np.arange(len(records)), content)
+    return Unstored(np.arange(len(records)), content)
 
 
 def is_record(item: Any) -> bool:
@@ -106,8 +119,8 @@ def _from_frame(frame: Any, columns: dict[str, Any], id_column: str) -> tuple[Ta
                 f"id_column is {id_column!r}, but the columns are {examples(columns, 20)}. "
                 "Name one of them."
             )
-    content = {name: column_of(values, name) for name, values in columns.items()}
-    return Table(distinct_ids(ids, "the table"), content), source
+    content = {name: _column(values, name) for name, values in columns.items()}
+    return Table(distinct_ids(ids, "the table", ONE_ROW_EACH), content), source
 
 
 def _index_source(index: pd.Index) -> IdSource:
@@ -117,14 +130,21 @@ def _index_source(index: pd.Index) -> IdSource:
 
 
 def _from_records(records: list[Any], ids: Iterable[Any], id_column: str) -> Table:
-    return Table(distinct_ids(ids, "the records"), _record_columns(records, id_column))
+    return Table(
+        distinct_ids(ids, "the records", ONE_ROW_EACH), _record_columns(records, id_column)
+    )
 
 
 def _record_columns(records: list[Any], id_column: str) -> dict[str, Any]:
     records = [_as_mapping(record) for record in records]
     names = dict.fromkeys(name for record in records for name in record if name != id_column)
     _check_width(len(names))
-    return {str(name): column_of([r.get(name) for r in records], str(name)) for name in names}
+    return {str(name): _column([r.get(name) for r in records], str(name)) for name in names}
+
+
+def _column(values: Any, name: str) -> Any:
+    cells = column_of(values, name)
+    return with_order_settled(cells) if name_key(name) in TIME_KEYS else cells
 
 
 def _as_mapping(record: Any) -> Mapping[Any, Any]:
@@ -135,13 +155,15 @@ def _as_mapping(record: Any) -> Mapping[Any, Any]:
     if isinstance(record, str):
         return {"text": record}
     if isinstance(record, list | tuple | np.ndarray):
-        vector = np.array(record, object if isinstance(record, list | tuple) else None)
-        if vector.ndim == 1 and not any(isinstance(entry, str) for entry in vector[:1]):
+        if getattr(record, "ndim", 1) == 1 and not any(
+            isinstance(entry, str) or is_record(entry) or isinstance(entry, tuple)
+            for entry in record[:1]
+        ):
             return {"vector": record}
-    elif pd.isna(record):
+    elif pd.isna(record) is True:
         return {}
     raise ContentError(
-        f"{record!r:.60} is not a record. Give a mapping of column to value, a text or a vector."
+        f"{quoted(record)} is not a record. Give a mapping of column to value, a text or a vector."
     )
 
 

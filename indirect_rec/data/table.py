@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Mask, Rows
-from indirect_rec.errors import ContentError
-from indirect_rec.limits import MAX_CHARACTERS, MAX_VECTOR_WIDTH
 from indirect_rec.parts import part
 
 
@@ -95,68 +90,3 @@ def as_objects(cells: NDArray[Any]) -> NDArray[Any]:
     objects = np.fromiter(cells.tolist(), object, len(cells))
     objects[missing] = None
     return objects
-
-
-def column_of(values: Any, name: str) -> NDArray[Any]:
-    """Copy a list, an array or a Series into a column."""
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        return _vectors(values, name)
-    if not isinstance(values, list):
-        if values.dtype.kind == "f":
-            return np.array(pd.Series(values).to_numpy(np.float64, na_value=np.nan))
-        values = values.tolist()
-    if values and all(map(_is_float_array, values)) and len(set(map(len, values))) == 1:
-        return _vectors(np.array(values), name)
-    plain = (v if type(v) is str and len(v) <= MAX_CHARACTERS else _plain(v, name) for v in values)
-    return np.fromiter(plain, object, len(values))
-
-
-def _is_float_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim == 1
-
-
-def _vectors(matrix: NDArray[Any], name: str) -> NDArray[Any]:
-    if matrix.dtype.kind not in "fiub":
-        raise ContentError(f"The matrix {name!r} holds {matrix.dtype}. Give numbers, or a table.")
-    _check_size(matrix.shape[1], MAX_VECTOR_WIDTH, "entries", name)
-    return matrix.astype(np.float32) if matrix.shape[1] else np.full(len(matrix), None)
-
-
-def _plain(value: Any, name: str) -> Any:
-    if value is None or value is pd.NA or value is pd.NaT:
-        return None
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return _plain(pd.Series([value]).iloc[0], name)
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, str):
-        _check_size(len(value), MAX_CHARACTERS, "characters", name)
-        return str.__str__(value)
-    if isinstance(value, bool | int):
-        return value if isinstance(value, bool) else int(value)
-    if isinstance(value, float | Decimal):
-        return None if value != value else float(value)
-    if isinstance(value, pd.Timestamp):
-        return value.to_pydatetime(warn=False)
-    if isinstance(value, datetime | date):
-        return value
-    if isinstance(value, timedelta):
-        if name == "expires_at":
-            raise ContentError(f"expires_at is the duration {value}. Give a time: now plus that.")
-        return value.total_seconds()
-    if isinstance(value, Mapping):
-        value = [f"{key}={inner}" for key, inner in value.items() if inner is not None]
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=str)
-    if isinstance(value, list | tuple | np.ndarray | pd.Series):
-        _check_size(len(value), MAX_VECTOR_WIDTH, "entries", name)
-        return [_plain(inner, name) for inner in value]
-    return _plain(str(value), name)
-
-
-def _check_size(size: int, most: int, unit: str, name: str) -> None:
-    if size > most:
-        raise ContentError(
-            f"A value in column {name!r} has {size:,} {unit}; the limit is {most:,}. "
-            "Shorten it, or drop the column."
-        )

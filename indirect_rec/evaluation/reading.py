@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.event_columns import is_rating_name
+from indirect_rec.data.event_reading import as_frame, columns_and_roles, events_of
 from indirect_rec.data.events import is_matrix, matrix_events
 from indirect_rec.data.ids import IdMap, ordered_ids
 from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.reading import read_table
 from indirect_rec.errors import EventError, IdError
+from indirect_rec.evaluation.likes import with_least_like
 
 
 def as_tables(
@@ -26,11 +28,10 @@ def as_tables(
                 (user_ids, item_ids), ("user_ids", "item_ids"), interactions.shape, strict=True
             )
         )
-        events = matrix_events(interactions, users, rows)
+        events = as_frame(matrix_events(interactions, users, rows), are_ratings=False)
         table = with_model_ids(table, id_source, IdMap(rows), item_ids is None)
     elif id_source == "given":
-        events = read_events(interactions, "interactions", id_column, is_rating=True)
-        events = events.take(~events.shown)
+        events = event_table(interactions, id_column)
     else:
         raise IdError(
             f"The items have no {id_column!r} column to join the interactions on. "
@@ -39,15 +40,18 @@ def as_tables(
     if not len(events):
         raise EventError("The interactions are empty. Pass the events to train and test on.")
 
-    columns = {"user_id": events.users, "item_id": events.items}
-    if not np.isnan(events.weights).all():
-        columns["weight"] = np.nan_to_num(events.weights, nan=1)
-    if not np.isnan(events.times).all():
-        columns["timestamp"] = np.nan_to_num(events.times, nan=np.nanmin(events.times))
     # An expiry date would retire a hidden item before its test.
     content = {
         name: pd.Series(list(cells) if cells.ndim == 2 else cells, dtype=object)
         for name, cells in table.columns.items()
         if name != "expires_at"
     }
-    return pd.DataFrame(columns), pd.DataFrame(content | {"item_id": table.ids})
+    return events, pd.DataFrame(content | {"item_id": table.ids})
+
+
+def event_table(interactions: Any, id_column: str = "item_id") -> pd.DataFrame:
+    """The clicks as `user_id`, `item_id`, and any `weight`, `timestamp` and `least_like`."""
+    columns, roles = columns_and_roles(interactions, "interactions", id_column, True)
+    are_ratings = is_rating_name(roles.get("weight", ""))
+    events = as_frame(events_of(columns, roles, "interactions", are_ratings), are_ratings)
+    return with_least_like(events) if are_ratings and "weight" in events else events

@@ -15,8 +15,8 @@ from indirect_rec.caching import lazy
 from indirect_rec.data.arrivals import cutoff_before_newest, first_event_times
 from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import EventError, IdError, IndirectRecWarning, OptionError, examples
+from indirect_rec.evaluation.likes import PAIR, is_liked
 
-PAIR = ["user_id", "item_id"]
 HELD_OUT_SHARE = 0.2
 
 
@@ -152,31 +152,21 @@ def split_by_time(
     if cutoff is None:
         codes, distinct = pd.factorize(events["item_id"])
         arrivals = first_event_times(codes, times, len(distinct))
-        cutoff = cutoff_before_newest(
+        seconds = cutoff_before_newest(
             arrivals, _how_many(hidden_share, len(arrivals)) / len(arrivals)
         )
-    seconds = as_seconds([cutoff], "cutoff", OptionError)[0]
+    else:
+        seconds = as_seconds([cutoff], "cutoff", OptionError)[0]
     later = pd.Series(times >= seconds)
     if later.all() or not later.any():
-        moment, first, last = pd.to_datetime([seconds, times[0], times[-1]], unit="s")
+        moment, first, last = pd.to_datetime(
+            [seconds, times[0], times[-1]], unit="s", errors="coerce"
+        )
         raise OptionError(
             f"The cutoff {moment} leaves nothing on one side: the events run from {first} to "
             f"{last}. Choose a cutoff between those, or split at random."
         )
     return _assemble(events.assign(in_mixed=True), items, later, min_weight, rng)
-
-
-def is_liked(events: pd.DataFrame, min_weight: float | None) -> pd.Series:
-    """Mark the events whose pair has a mean weight above zero, or of at least `min_weight`."""
-    if "weight" not in events:
-        if min_weight is not None:
-            raise OptionError(
-                f"The least weight of a like is set to {min_weight}, but the interactions have no "
-                "weight column. Name the ratings column `weight`, or leave the option out."
-            )
-        return pd.Series(True, events.index)
-    means = events.groupby(PAIR, sort=False)["weight"].transform("mean")
-    return means > 0 if min_weight is None else means >= min_weight
 
 
 def _assemble(
@@ -236,7 +226,9 @@ def _with_records(events: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
                 "Use the same ids, of the same type, in both."
             )
         warnings.warn(f"{fact}. They are left out.", IndirectRecWarning, stacklevel=3)
-    return events.loc[has_record, events.columns.intersection([*PAIR, "weight", "timestamp"])]
+    return events.loc[
+        has_record, events.columns.intersection([*PAIR, "weight", "timestamp", "least_like"])
+    ]
 
 
 def _shuffled(events: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

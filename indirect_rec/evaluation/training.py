@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from indirect_rec.arrays import Rows, Sparse
+from indirect_rec.evaluation.likes import PAIR, is_liked
 from indirect_rec.evaluation.metrics import ndcg, top_lists
-from indirect_rec.evaluation.splits import HELD_OUT_SHARE, PAIR, Split, is_liked
+from indirect_rec.evaluation.splits import HELD_OUT_SHARE, Split
 
 ALPHAS = (2.0, 6.0, 18.0, 54.0)
 MAX_VALIDATION_SCORES = 20_000_000
@@ -50,18 +51,29 @@ def train_als(
             return ndcg(top_lists(scores, 20, kept[users]), held_out[users])
 
         alpha = max(ALPHAS, key=accuracy) if len(users) else ALPHAS[0]
-    return fit(matrix, alpha)
+    model = fit(matrix, alpha)
+    # The exact solution for a user with no like is zero; the solver stops short, at noise.
+    model.user_factors[(matrix > 0).getnnz(axis=1) == 0] = 0
+    return model
 
 
 def as_likes(events: pd.DataFrame, min_weight: float | None = None) -> pd.DataFrame:
-    """Reduce events to the first of each pair, weighted 1 if the pair is liked and -1 if not.
+    """Reduce events to the first of each pair, weighted about 1 if it is liked and -1 if not.
 
-    Quantities, play counts and stars come in units that no fixed ALS settings suit.
+    Quantities, play counts and hours come in units that no fixed ALS settings suit, so a like
+    counts by the logarithm of its amount over the median amount. Ratings only tell the sign.
     """
-    likes = events.assign(weight=np.where(is_liked(events, min_weight), 1.0, -1.0))
+    liked, confidence = is_liked(events, min_weight), 1.0
+    if "weight" in events and "least_like" not in events and min_weight is None and liked.any():
+        amounts = events.groupby(PAIR, sort=False)["weight"].transform("sum").clip(lower=0)
+        median = amounts[liked & ~events.duplicated(PAIR)].median()
+        confidence = np.log2(1 + amounts / median)
+    likes = events.assign(weight=np.where(liked, confidence, -1.0))
     if "timestamp" in likes:
         likes = likes.sort_values("timestamp", kind="stable")
-    return likes.drop_duplicates(PAIR, ignore_index=True)
+    return likes.drop(columns="least_like", errors="ignore").drop_duplicates(
+        PAIR, ignore_index=True
+    )
 
 
 def in_likes(split: Split, min_weight: float | None = None) -> Split:

@@ -15,6 +15,7 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import REMOVED
 from indirect_rec.catalogue.dates import publication_times
 from indirect_rec.catalogue.entries import Entries
+from indirect_rec.content.gaps import warn_of_gaps
 from indirect_rec.content.kinds import ID_NAME
 from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.events import Events, is_matrix, matrix_events
@@ -58,6 +59,8 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
         )
     if state.model_ids.items_are_rows:
         refuse_negative_rows(table.ids)
+    table = state.encoder.accepted(table)
+    warn_of_gaps(table, state.encoder, state.known.features)
     return table
 
 

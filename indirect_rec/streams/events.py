@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Id
+from indirect_rec.data.event_columns import ROLES
 from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.plain import column_of
 from indirect_rec.data.reading import frame_columns, read_table
-from indirect_rec.data.table import as_objects, column_of
+from indirect_rec.data.table import as_objects
 from indirect_rec.errors import EventError, IdError, examples
 
 
@@ -24,7 +26,9 @@ class Click(NamedTuple):
 
 def read_stream(table: Any, context: Sequence[str] = ()) -> list[Click]:
     """Return the clicks in time order. Impressions, and weights of zero or less, are not clicks."""
-    events, cells = read_events(table, "events", "item_id", is_rating=False), {}
+    # A context may be called `time` or `count` without being the events' own.
+    aside = [name for name in context if isinstance(name, str) and name not in ROLES]
+    events, cells = read_events(table, "events", "item_id", False, aside), {}
     if len(context):
         columns = frame_columns(table) or frame_columns(pd.DataFrame(table)) or {}
         if isinstance(context, str) or not all(name in columns for name in context):

@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats, Id
+from indirect_rec.data.cells import is_blank, quoted
+from indirect_rec.data.labels import as_labels, holds_floats
+from indirect_rec.data.plain import plain
 from indirect_rec.errors import ContentError
 from indirect_rec.parts import part
 from indirect_rec.streams.kernels import Packed
@@ -33,32 +36,30 @@ def read_features(side: str, record: Mapping[str, Any]) -> Features:
     """
     if not isinstance(record, Mapping | pd.Series):
         raise ContentError(
-            f'The {side} is {record!r:.60}. Pass a mapping, such as {{"day": "Mon"}}.'
+            f'The {side} is {quoted(record)}. Pass a mapping, such as {{"day": "Mon"}}.'
         )
     features: Features = {}
     for column, value in record.items():
-        if isinstance(value, str):
-            for tag in filter(None, value.split("|")):
-                features[side, column, tag] = 1.0
-        elif isinstance(value, list | tuple | np.ndarray):
-            is_vector = any(isinstance(element, float | np.floating) for element in value)
+        is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+        if is_list and holds_floats(value):
             for position, element in enumerate(value):
-                if not is_vector:
-                    features[side, column, str(element)] = 1.0
-                elif number := _number(side, column, element):
+                if number := _number(side, column, element):
                     features[side, column, position] = number
+        elif is_list or isinstance(value, str):
+            for label in as_labels(plain(value, str(column))):
+                features[side, column, label] = 1.0
         elif number := _number(side, column, value):
             features[side, column] = number
     return features
 
 
 def _number(side: str, column: str, value: Any) -> float:
-    if pd.isna(value) is True:
+    if not isinstance(value, str) and is_blank(value):
         return 0.0
     is_number = isinstance(value, int | float | np.integer | np.floating | np.bool_)
     if not is_number or abs(value) > LARGEST_NUMBER:
         raise ContentError(
-            f"The {side} feature {column!r} is {value!r:.60}. Numbers are used as they are: scale "
+            f"The {side} feature {column!r} is {quoted(value)}. Numbers are used as they are: scale "
             f"it to about 1 (at most {LARGEST_NUMBER}), or pass a string to make it a category."
         )
     return float(value)

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
-from indirect_rec.data.event_reading import read_events
+from indirect_rec.data.event_reading import read_events, with_plain_likes
 from indirect_rec.data.events import Events, check_shape, is_matrix, read_matrix
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import IdMap, id_hashes, type_hint
@@ -128,7 +128,7 @@ def events_as_matrix(
     shape = len(ids.users), len(ids.items)
     pairs = users[order] * shape[1] + items[order]
     pairs, weights, firsts = combine_repeats(
-        pairs, np.nan_to_num(weights, nan=1), FeedbackScale(is_rating)
+        pairs, with_plain_likes(weights, is_rating), FeedbackScale(is_rating)
     )
     indptr = pairs.searchsorted(np.arange(shape[0] + 1) * shape[1])
     matrix = sp.csr_matrix((weights.astype(np.float32), pairs % shape[1], indptr), shape)

@@ -1,0 +1,185 @@
+"""Delimited text as a table. The header says what the separator is; nothing else is guessed."""
+
+from __future__ import annotations
+
+import csv
+import re
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from indirect_rec.cli.errors import FileError
+from indirect_rec.data.names import name_key
+from indirect_rec.errors import IndirectRecWarning, examples
+from indirect_rec.limits import MAX_CHARACTERS
+
+SEPARATORS = (",", "\t", ";", "|", "::")
+MAX_ROWS_ABOVE_HEADER = 50
+ROWS_AT_ONCE = 50_000
+
+_TYPE_SUFFIX = re.compile(r":(token|float)(_seq)?$")  # as in RecBole's files
+_QUOTED = re.compile(r' *"((?:[^"]|"")*)" *')
+
+Row = tuple[int, list[str]]  # with the number of its first line
+
+
+def read_delimited(
+    text: IO[str], id_keys: Collection[str], separator: str | None, escape: str | None
+) -> pd.DataFrame:
+    """The cells below the header, as text or None, indexed by line number.
+
+    The header is the first full row with one of `id_keys`, so a title may stand above it.
+    """
+    top = list(islice(text, MAX_ROWS_ABOVE_HEADER))
+    if not any(map(str.strip, top)):
+        return pd.DataFrame()
+    # The shell passes a tab as two characters.
+    separators = [separator.replace("\\t", "\t")] if separator else SEPARATORS
+    start, separator = _find_header(top, id_keys, separators)
+    rows = _rows(chain(top[start:], text), start + 1, separator, escape)
+    header = [cell.strip() for cell in next(rows)[1]]
+    names = [_column_name(cell) for cell in header]
+    if not any(name_key(name) in id_keys for name in names):
+        return _without_ids(names, separator)
+    # Only an exported index is nameless by right, and it stands first.
+    named = [place for place, name in enumerate(names) if name]
+    pieces, short_rows = [], list[int]()
+    while batch := list(islice(rows, ROWS_AT_ONCE)):
+        pieces.append(_as_table(batch, header, named, short_rows))
+    if short_rows:
+        warnings.warn(
+            f"{len(short_rows):,} rows have fewer cells than the header, first row "
+            f"{short_rows[0]}. Their last columns count as empty; check that the file is whole, "
+            "and that cells with line breaks have quotes.",
+            IndirectRecWarning,
+            stacklevel=2,
+        )
+    return (
+        pd.concat(pieces).set_axis([names[p] for p in named], axis=1) if pieces else pd.DataFrame()
+    )
+
+
+def _column_name(cell: str) -> str:
+    return _TYPE_SUFFIX.sub("", cell.strip(' "\n').removeprefix("# "))
+
+
+def _find_header(
+    top: list[str], id_keys: Collection[str], separators: Iterable[str]
+) -> tuple[int, str]:
+    """The header's place and its separator; failing that, the first row at its widest."""
+    split = {
+        separator: [[_column_name(cell) for cell in line.split(separator)] for line in top]
+        for separator in separators
+    }
+    found = [
+        (sum(map(bool, cells)), place, separator)
+        for separator, lines in split.items()
+        for place, cells in enumerate(lines)
+        if any(name_key(cell) in id_keys for cell in cells)
+    ]
+    if found:
+        # A line such as "User,ann" among an export's details is much narrower than the header.
+        widest = max(found)[0]
+        return min((place, -width, mark) for width, place, mark in found if 2 * width > widest)[::2]
+    first = next(place for place, line in enumerate(top) if line.strip())
+    return first, max(split, key=lambda separator: len(split[separator][first]))
+
+
+def _without_ids(names: list[str], separator: str) -> pd.DataFrame:
+    """Name the cause if it is the file's shape; if not, the caller says which names it takes."""
+    if len(names) == 1 and re.search(r"[\s:^~]", names[0]):
+        raise FileError(
+            f"its first row, {names[0]!r:.60}, is not split into columns by {separator!r}. Name "
+            "the separator with --separator, and make sure that the file has a header."
+        )
+    if any(re.fullmatch(r"-?[\d.]+", name) for name in names):
+        raise FileError(
+            f"it has no header: its first row is {examples(names, 4)}. Add a row of column "
+            f"names, such as {separator.join(['user_id', 'item_id'])!r}, or an id's and a title's."
+        )
+    return pd.DataFrame([names], columns=names)
+
+
+def _rows(lines: Iterable[str], number: int, separator: str, escape: str | None) -> Iterator[Row]:
+    if separator == "\t" and not escape:
+        # Databases write tabs without quoting, so a quote that opens a title may never close.
+        lines = list(lines)
+        is_unquoted = len({line.count("\t") for line in lines if line.strip()}) == 1
+        is_unquoted &= "\t" in lines[0]
+    else:
+        is_unquoted = len(separator) > 1
+    if is_unquoted:
+        for row, line in enumerate(lines, number):
+            cells = line.rstrip("\n").split(separator)
+            yield row, [_unquoted(cell) for cell in cells] if '"' in line else cells
+        return
+    # DuckDB and pandas both let an unclosed quote swallow the rows after it without a word.
+    csv.field_size_limit(MAX_CHARACTERS + 1)
+    reader = csv.reader(
+        lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True
+    )
+    row = number
+    try:
+        for cells in reader:
+            yield row, cells
+            row = number + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise FileError(
+                f"a cell in row {row} passes the limit of {MAX_CHARACTERS:,} characters. Shorten "
+                "it, or close its quote."
+            ) from None
+        raise FileError(
+            f"a quote in row {row} isn't closed where its cell ends. Put quotes around the cell "
+            "and double those inside it; if they follow a backslash, add --escape '\\'."
+        ) from None
+
+
+def _unquoted(cell: str) -> str:
+    return found[1].replace('""', '"') if (found := _QUOTED.fullmatch(cell)) else cell
+
+
+def _as_table(
+    rows: list[Row], header: list[str], named: list[int], short_rows: list[int]
+) -> pd.DataFrame:
+    width, numbers, kept = len(header), [], []
+    nameless = [place for place in range(1, width) if place not in named]
+    for number, cells in rows:
+        if len(cells) != width or nameless:
+            cells = _fitted(number, cells, width, nameless, named[-1], short_rows)
+        # Files that were joined end to end repeat their header.
+        if cells != header:
+            numbers.append(number)
+            kept.append(cells)
+    # Interning makes a column of ids cost a pointer for each row.
+    columns = {
+        place: np.array([sys.intern(row[place].strip()) or None for row in kept], object)
+        for place in named
+    }
+    return pd.DataFrame(columns, numbers, dtype=object)
+
+
+def _fitted(
+    number: int, cells: list[str], width: int, nameless: list[int], last: int, short: list[int]
+) -> list[str]:
+    """Give a row the header's width, unless that would lose a cell or make an item of a note."""
+    padded = cells + [""] * (width - len(cells))
+    unnamed = [*(padded[place] for place in nameless), *padded[width:]]
+    if strays := [cell for cell in unnamed if cell.strip()]:
+        raise FileError(
+            f"row {number} has {examples(strays)} in a column with no name. Put quotes around "
+            "cells that hold the separator, or name the column."
+        )
+    if len(cells) <= last and any(map(str.strip, cells)):
+        if len(cells) == 1 and not re.fullmatch(r"\w[\w.-]*", cells[0].strip()):
+            raise FileError(
+                f"row {number} is {cells[0]!r:.60}, where the header has {width} columns. Delete "
+                "it if it is a note, or put quotes around the cell that it continues."
+            )
+        short.append(number)
+    return padded[:width]

@@ -1,0 +1,125 @@
+"""Events that say "no" in a column of their own, such as `event_type` or `label`."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from indirect_rec.arrays import Mask
+from indirect_rec.data.cells import as_list, dtype_kind, is_blank, quoted
+from indirect_rec.data.event_columns import is_rating_name
+from indirect_rec.data.labels import spelled
+from indirect_rec.data.names import name_key, words_of
+from indirect_rec.errors import IndirectRecWarning, examples
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_SHOWN = _set("shown show impression impressions display displayed exposure exposed served")
+_AGAINST = _set(
+    "remove removed removal delete deleted dislike disliked unlike unliked downvote downvoted down "
+    "return returned refund refunded cancel canceled cancelled cancellation skip skipped hide "
+    "hidden dismiss dismissed ignore ignored block blocked unfollow unsubscribe unfavorite unsave "
+    "reject rejected negative not no"
+)
+_FOR = _set(
+    "click clicked view viewed pageview pv detail read play played watch watched listen open add "
+    "addtocart cart checkout buy bought purchase purchased order ordered transaction like liked "
+    "up upvote fav favorite favourite bookmark save wishlist share comment follow download rate "
+    "rating review complete completed delivered shipped paid positive"
+)
+# Names of columns that say what happened, and of those that say whether the user responded.
+_TYPE_NAMES = _set(
+    "kind type event eventtype eventname action actiontype activity activitytype interaction "
+    "interactiontype behavior behaviortype behaviour behaviourtype feedback feedbacktype reaction "
+    "status orderstatus outcome response sentiment thumb thumbs label target"
+)
+_CLICK_NAMES = _set("label target click clicks clicked")
+_LIKE_NAMES = _set("like liked recommend recommended voted up thumbs positive")
+_FLAGS = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "-1": False,
+}
+# A column with more distinct values than this describes the item or the visit, and not the act.
+MAX_TYPES = 30
+
+
+class Refusals(NamedTuple):
+    shown: Mask  # offered, and not taken up
+    against: Mask  # met, and turned down
+
+
+def find_refusals(columns: dict[str, Any], n_events: int, typed: str | None = None) -> Refusals:
+    """Mark the events that are no likes, and warn of each column that says so, or might.
+
+    `typed` names a column that says what happened, whatever it is called.
+    """
+    refusals = Refusals(np.zeros(n_events, bool), np.zeros(n_events, bool))
+    for name, cells in columns.items():
+        _mark(name, cells, name == typed or name_key(name) in _TYPE_NAMES, refusals)
+    return refusals
+
+
+def _mark(name: str, cells: Any, is_type: bool, refusals: Refusals) -> None:
+    words = set(words_of(name)) - {"is", "was", "has"}
+    is_named = is_type or is_rating_name(name) or words & (_CLICK_NAMES | _LIKE_NAMES | _AGAINST)
+    if not is_named and dtype_kind(cells) != "O":
+        return
+    if not is_named and len(set(map(_label, as_list(cells[:1000])))) > MAX_TYPES:
+        return
+    codes, values = pd.factorize(np.array(list(map(_label, as_list(cells))), object))
+    stated = [value for value in values if value]
+    shown, against = [], []
+    if stated and all(value.lower() in _FLAGS for value in stated):
+        yes, no = ([v for v in stated if _FLAGS[v.lower()] == flag] for flag in (True, False))
+        if words & _AGAINST:
+            against = yes
+        elif words <= _CLICK_NAMES:
+            shown = no
+        elif words <= _LIKE_NAMES or is_rating_name(name):
+            against = no
+        doubtful = no if is_named and not (shown or words & _AGAINST or against) else []
+    elif is_type:
+        shown = [value for value in stated if _says(value, _SHOWN) and not _says(value, _FOR)]
+        against = [value for value in stated if _says(value, _AGAINST) and value not in shown]
+        doubtful = [value for value in stated if not _says(value, _FOR | _SHOWN | _AGAINST)]
+    elif is_named:
+        doubtful = stated
+    else:
+        doubtful = [v for v in stated if len(words_of(v)) < 4 and _says(v, _SHOWN | _AGAINST)]
+    for mask, marked in zip(refusals, (shown, against), strict=True):
+        mask |= np.isin(values, marked)[codes]
+    if shown or against:
+        _warn(f"Events whose {name!r} is {examples(sorted(shown + against), 8)} count as no likes.")
+    if doubtful:
+        _warn(
+            f"The column {name!r} isn't read, so events count as likes whether it says "
+            f"{examples(sorted(doubtful))} or anything else. If some mean no, leave them out."
+        )
+
+
+def _label(cell: Any) -> str:
+    if isinstance(cell, str):
+        return "" if is_blank(cell) else cell.strip().removesuffix(".0")[:80]
+    return "" if is_blank(cell) else spelled(cell) if isinstance(cell, float) else quoted(cell)
+
+
+def _says(value: str, vocabulary: frozenset[str]) -> bool:
+    words = words_of(value)
+    return not vocabulary.isdisjoint(words) or (
+        vocabulary is _AGAINST and value.lower().startswith(("remove", "dislike", "thumbsdown"))
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, IndirectRecWarning, stacklevel=2)
