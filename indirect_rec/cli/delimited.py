@@ -6,6 +6,7 @@ import csv
 import re
 import sys
 import warnings
+from array import array
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
@@ -20,7 +21,6 @@ from indirect_rec.limits import MAX_CHARACTERS
 
 SEPARATORS = (",", "\t", ";", "|", "::")
 MAX_ROWS_ABOVE_HEADER = 50
-ROWS_AT_ONCE = 50_000
 
 _TYPE_SUFFIX = re.compile(r":(token|float)(_seq)?$")  # as in RecBole's files
 _QUOTED = re.compile(r' *"((?:[^"]|"")*)" *')
@@ -46,22 +46,7 @@ def read_delimited(
     names = [_column_name(cell) for cell in header]
     if not any(name_key(name) in id_keys for name in names):
         return _without_ids(names, separator)
-    # Only an exported index is nameless by right, and it stands first.
-    named = [place for place, name in enumerate(names) if name]
-    pieces, short_rows = [], list[int]()
-    while batch := list(islice(rows, ROWS_AT_ONCE)):
-        pieces.append(_as_table(batch, header, named, short_rows))
-    if short_rows:
-        warnings.warn(
-            f"{len(short_rows):,} rows have fewer cells than the header, first row "
-            f"{short_rows[0]}. Their last columns count as empty; check that the file is whole, "
-            "and that cells with line breaks have quotes.",
-            IndirectRecWarning,
-            stacklevel=2,
-        )
-    return (
-        pd.concat(pieces).set_axis([names[p] for p in named], axis=1) if pieces else pd.DataFrame()
-    )
+    return _as_table(rows, header, names)
 
 
 def _column_name(cell: str) -> str:
@@ -144,24 +129,28 @@ def _unquoted(cell: str) -> str:
     return found[1].replace('""', '"') if (found := _QUOTED.fullmatch(cell)) else cell
 
 
-def _as_table(
-    rows: list[Row], header: list[str], named: list[int], short_rows: list[int]
-) -> pd.DataFrame:
-    width, numbers, kept = len(header), [], []
-    nameless = [place for place in range(1, width) if place not in named]
+def _as_table(rows: Iterable[Row], header: list[str], names: list[str]) -> pd.DataFrame:
+    named = [place for place, name in enumerate(names) if name]
+    # Only an exported index is nameless by right, and it stands first.
+    width, nameless = len(names), [place for place in range(1, len(names)) if not names[place]]
+    numbers, texts, short_rows = array("q"), list[str](), list[int]()
     for number, cells in rows:
         if len(cells) != width or nameless:
             cells = _fitted(number, cells, width, nameless, named[-1], short_rows)
-        # Files that were joined end to end repeat their header.
-        if cells != header:
+        if cells != header:  # Files that were joined end to end repeat theirs.
             numbers.append(number)
-            kept.append(cells)
-    # Interning makes a column of ids cost a pointer for each row.
-    columns = {
-        place: np.array([sys.intern(row[place].strip()) or None for row in kept], object)
-        for place in named
-    }
-    return pd.DataFrame(columns, numbers, dtype=object)
+            texts += map(sys.intern, map(str.strip, cells))  # A repeated id costs one pointer.
+    if short_rows:
+        warnings.warn(
+            f"{len(short_rows):,} rows have fewer cells than the header, first row "
+            f"{short_rows[0]}. Their last columns count as empty; check that the file is whole, "
+            "and that cells with line breaks have quotes.",
+            IndirectRecWarning,
+            stacklevel=2,
+        )
+    table = np.array(texts, object).reshape(-1, width)[:, named]
+    table[table == ""] = None
+    return pd.DataFrame(table, np.asarray(numbers), [names[p] for p in named], object, copy=False)
 
 
 def _fitted(

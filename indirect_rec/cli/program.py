@@ -28,7 +28,7 @@ REMEDIES = {
     "seen_unknown": "Pass wrap --interactions, or accept repeats with --include-seen.",
     "stray_cell": "Correct it, or leave the cell empty.",
     "unknown_item": "Check the id. `add` takes new items, and `recommend` has --on-unknown.",
-    "unknown_kind": "Use click or shown; --kind-column kind reads other words, and none skips them.",
+    "unknown_kind": "Use click or shown, or add --kind-column kind to read other words.",
     "unknown_user": "Check the id. `recommend` has --on-unknown.",
     "user_without_row": "Pass --user-ids in row order.",
 }

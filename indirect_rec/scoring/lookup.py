@@ -36,11 +36,15 @@ class ItemLookup:
     model_ids: IdMap
     id_column: str
 
-    def places(self, ids: NDArray[Any], on_unknown: OnUnknown = "error") -> Places:
+    def places(
+        self, ids: NDArray[Any], on_unknown: OnUnknown = "error", name: str = "the call"
+    ) -> Places:
         """Each item's place, removed and expired items included; -1 for one that is skipped."""
         places = self.catalogue.places(ids)
-        if on_unknown != "skip" and len(places) and places.min() < 0:
-            raise self._unknown(ids.item(places.argmin()))
+        if len(places) and places.min() < 0:
+            if on_unknown != "skip":
+                raise self._unknown(ids.item(places.argmin()))
+            self.refuse_mistyped(ids[places < 0], name)
         return places
 
     def live_places(self, ids: NDArray[Any], now: float) -> Places:

@@ -103,8 +103,7 @@ def filled_in(feedback: FeedbackScale, events: Events, now: float) -> Events:
 def observe(
     state: State, events: Events, on_unknown: OnUnknown, now: float
 ) -> tuple[State, Observed]:
-    places = state.items.places(events.items, on_unknown)
-    state.items.refuse_mistyped(events.items[places < 0], "the events")
+    places = state.items.places(events.items, on_unknown, "the events")
     taken = events.take(places >= 0)
     clickers = pd.unique(taken.users[~taken.shown])
     strangers = clickers[state.model_ids.users.rows(clickers) < 0].tolist()

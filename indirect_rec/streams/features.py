@@ -59,8 +59,8 @@ def _number(side: str, column: str, value: Any) -> float:
     is_number = isinstance(value, int | float | np.integer | np.floating | np.bool_)
     if not is_number or abs(value) > LARGEST_NUMBER:
         raise ContentError(
-            f"The {side} feature {column!r} is {quoted(value)}. Numbers are used as they are: scale "
-            f"it to about 1 (at most {LARGEST_NUMBER}), or pass a string to make it a category."
+            f"The {side} feature {column!r} is {quoted(value)}. Numbers are used as they are: "
+            f"scale it to about 1 (at most {LARGEST_NUMBER}), or pass a string for a category."
         )
     return float(value)
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indirect_rec.cli.cells import as_numbers
-from indirect_rec.cli.files import FileError
+from indirect_rec.cli.errors import FileError
 from indirect_rec.cli.ids import typed_alike, typed_like
 from indirect_rec.cli.inputs import Reader
+from indirect_rec.data.numbers import as_numbers
 from indirect_rec.errors import IndirectRecWarning
 
 CLEAN = """\
@@ -72,12 +72,12 @@ def as_lists(table):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_reads_as_the_clean_file(tmp_path, spelling):
-    assert as_lists(Reader().items(written(tmp_path, SPELLINGS[spelling]), {})) == EXPECTED
+    assert as_lists(Reader().items(written(tmp_path, SPELLINGS[spelling]), {})[0]) == EXPECTED
 
 
 @pytest.mark.parametrize("name", ["a [1].parquet", "a.JSONL", "a.csv.gz"])
 def test_other_formats_read_as_the_clean_file(tmp_path, name):
-    clean = Reader().items(written(tmp_path, CLEAN), {})
+    clean = Reader().items(written(tmp_path, CLEAN), {})[0]
     if name.endswith("parquet"):
         duckdb.from_df(clean).write_parquet(str(tmp_path / name))
         duckdb.from_df(clean[:1]).write_parquet(str(tmp_path / "a 1.parquet"))
@@ -85,7 +85,7 @@ def test_other_formats_read_as_the_clean_file(tmp_path, name):
         clean.to_json(tmp_path / name, orient="records", lines=True, date_format="iso")
     else:
         written(tmp_path, gzip.compress(CLEAN.encode()), name)
-    assert as_lists(Reader().items(tmp_path / name, {})) == EXPECTED
+    assert as_lists(Reader().items(tmp_path / name, {})[0]) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
     path = written(tmp_path, content)
     with pytest.raises(FileError, match=message):
         Reader().items(path, {})
-    assert Reader(**options).items(path, {})["a"].tolist() == [value]
+    assert Reader(**options).items(path, {})[0]["a"].tolist() == [value]
 
 
 @pytest.mark.parametrize(
@@ -149,9 +149,9 @@ def test_interactions_are_found_under_their_usual_names(tmp_path):
 def test_a_stray_word_among_numbers_is_reported_and_a_kind_keeps_the_text(tmp_path):
     path = written(tmp_path, "item_id,Size,zip\n1,10,01234\n2,12,10115\n3,large,20095\n")
     with pytest.warns(IndirectRecWarning, match="'large' in row 4"):
-        items = as_lists(Reader().items(path, {}))
+        items = as_lists(Reader().items(path, {})[0])
     assert (items["size"], items["zip"]) == ([10, 12, "missing"], ["01234", "10115", "20095"])
-    assert Reader().items(path, {"SIZE": "category"})["SIZE"].tolist() == ["10", "12", "large"]
+    assert Reader().items(path, {"SIZE": "category"})[0]["SIZE"].tolist() == ["10", "12", "large"]
 
 
 def test_ids_become_integers_only_if_nothing_is_lost():

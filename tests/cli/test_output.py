@@ -5,7 +5,7 @@ import duckdb
 import pandas as pd
 import pytest
 
-from indirect_rec.cli.files import FileError
+from indirect_rec.cli.errors import FileError
 from indirect_rec.cli.output import write_batches
 
 TABLE = pd.DataFrame({"item_id": ["007", "=1+1", 'a,\r"b" é'], "score": [0.5, -1.0, 2.0]})
