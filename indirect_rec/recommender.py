@@ -13,6 +13,7 @@ from indirect_rec import storage
 from indirect_rec.arguments import OnUnknown, check_on_unknown, whole_number
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import BaseModel
+from indirect_rec.catalogue.dates import check_expiry
 from indirect_rec.data.ids import id_array, one_id
 from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.reading import read_table
@@ -107,6 +108,7 @@ def wrap(
     ids = training.ids
     table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
     now = clock()
+    check_expiry(table, now)
     state = with_profiles(fit(training, table, options, now), training, users, now)
     return Recommender(Live(state, None, False), clock)
 
@@ -383,6 +385,7 @@ class Recommender:
         """Add items, or replace their records. An `expires_at` column retires them on time."""
         with self._live.lock:
             records, now = writes.read_new_items(self.state, items, id_column), self._clock()
+            writes.check_times(self.state, records, now)
 
             def add(state: State) -> State:
                 return writes.add(state, records, now)

@@ -6,7 +6,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.data.table import Table
-from indirect_rec.data.times import as_seconds
+from indirect_rec.data.times import as_seconds, refuse_durations
 from indirect_rec.errors import ContentError
 
 PUBLISHED_AT = "published_at"
@@ -14,6 +14,12 @@ PUBLISHED_AT = "published_at"
 
 def expiry_times(records: Table) -> Floats:
     return stated_times(records, "expires_at", np.inf)
+
+
+def check_expiry(records: Table, now: float) -> None:
+    """For records as they arrive: a duration would be read as 1970, and expire at once."""
+    if "expires_at" in records.columns:
+        refuse_durations(records.columns["expires_at"], "expires_at", now)
 
 
 def publication_times(records: Table, otherwise: Floats | float) -> Floats:

@@ -64,9 +64,10 @@ def read_content(
 
 
 def _expiry_times(cells: pd.Series, formats: tuple[str, ...]) -> pd.Series:
+    if not formats:
+        refuse_durations(cells, "expires_at", time.time())
     with settling(cells):
         seconds, strays = read_cells(cells, Spelling("date", formats=formats).shown_by(cells))
     if strays:
         raise FileError(f"{strays}, which needs a time. Correct it, or leave it empty for never.")
-    refuse_durations(seconds, "expires_at", time.time())
     return pd.Series(as_datetimes(seconds), cells.index)

@@ -205,6 +205,8 @@ def _with_both_ids(table: pd.DataFrame, user: str, item: str, path: Path) -> pd.
     # Among names, `NA` may be one. Among numbers it isn't.
     if not all(is_integer(id_) or id_ in blanks for id_ in users):
         blanks = [id_ for id_ in blanks if id_ in ("\\N", "NULL", "null", "#N/A")]
+    if _is_total(table[user].iloc[-1] or ""):  # A spreadsheet may have summed the item ids too.
+        raise FileError(f"row {table.index[-1]} holds totals, not an event. Delete it.")
     lacks_id = table[user].isna() | table[user].isin(blanks) | table[item].isna()
     if lacks_id.all():
         raise FileError(f"no row has both a {user!r} and an {item!r}. Export it again.")
@@ -226,13 +228,17 @@ def _check_rows_are_items(content: pd.DataFrame, ids: pd.Series) -> None:
             f"rows repeat an id in all. {ONE_ROW_EACH}"
         )
     last, others = ids.iloc[-1], ids.iloc[:-1]
-    if name_key(last).rstrip(":") in ("total", "totals", "grandtotal", "sum"):
+    if _is_total(last):
         raise FileError(f"row {ids.index[-1]} holds totals, not an item. Delete it.")
     # A spreadsheet pads a closing note to the table's width.
     is_odd = all(map(is_integer, others)) and not is_integer(last)
     is_odd |= bool(re.search(r"\s", last)) and not others.str.contains(r"\s").any()
     if is_odd and len(others) and content.iloc[-1].isna().all() and content.notna().any(axis=None):
         raise FileError(f"row {ids.index[-1]} is only {last!r:.60}. Delete it, if it is a note.")
+
+
+def _is_total(id_: str) -> bool:
+    return name_key(id_).rstrip(":") in ("total", "totals", "grandtotal", "sum")
 
 
 @contextmanager

@@ -116,7 +116,7 @@ class Encoder:
 
     def accepted(self, table: Table) -> Table:
         """New records under the catalogue's column names, unless a cell can't be read."""
-        table = self._checked(self._renamed(table), True)
+        table = self._checked(self.renamed(table), True)
         for column in self.columns:
             if (
                 isinstance(column, NumberColumn)
@@ -132,7 +132,7 @@ class Encoder:
     def _names_by_key(self) -> dict[str, str]:
         return {name_key(name): name for name in (*TIME_COLUMNS, *self.kinds)}
 
-    def _renamed(self, table: Table) -> Table:
+    def renamed(self, table: Table) -> Table:
         """`Title` is `title`. Where a record has both, the catalogue's own spelling counts."""
         columns = dict(table.columns)
         for given in sorted(table.columns.keys() - self.kinds.keys()):

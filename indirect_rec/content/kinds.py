@@ -17,7 +17,7 @@ from indirect_rec.content.markup import without_markup
 from indirect_rec.content.terms import normalise_text
 from indirect_rec.data.cells import AmbiguousCell, is_blank
 from indirect_rec.data.labels import holds_floats, spelled, unpacked
-from indirect_rec.data.names import words_of
+from indirect_rec.data.names import name_key, words_of
 from indirect_rec.data.numbers import read_amount
 from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.table import Table, as_objects
@@ -47,7 +47,11 @@ _ADDRESS = re.compile(
 
 def column_kinds(table: Table, chosen: Mapping[str, Any] | None) -> dict[str, Any]:
     """The kind of every column, in name order: as chosen, or else as inferred."""
-    chosen = {} if chosen is None else chosen
+    by_key = {name_key(name): name for name in table.columns}
+    chosen = {
+        name if name in table.columns else by_key.get(name_key(str(name)), name): kind
+        for name, kind in ({} if chosen is None else chosen).items()
+    }
     for name, kind in chosen.items():
         if name not in table.columns and kind != "ignore":
             raise OptionError(

@@ -18,7 +18,7 @@ from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import id_array
 from indirect_rec.data.names import name_key
 from indirect_rec.data.numbers import as_numbers
-from indirect_rec.data.reading import frame_columns
+from indirect_rec.data.reading import column_name, frame_columns
 from indirect_rec.data.refusals import find_refusals
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, LATEST_SECONDS, as_seconds
 from indirect_rec.errors import EventError, IndirectRecWarning, examples
@@ -174,12 +174,12 @@ def _unknown_kind(kind: Any) -> EventError:
 
 def _record_columns(events: Any, name: str) -> dict[str, Any]:
     if isinstance(events, Mapping | pd.Series):
-        names = map(str, events.keys())
+        names = map(column_name, events.keys())
         users = "user_id" if "user_id" in events else find_roles(names, {}).get("user_id")
         if _is_column(events.get(users)) and not isinstance(events[users], tuple):
             size = len(events[users])
             return {
-                str(key): value if _is_column(value) else [value] * size
+                column_name(key): value if _is_column(value) else [value] * size
                 for key, value in events.items()
             }
         events = [events]
@@ -191,7 +191,7 @@ def _record_columns(events: Any, name: str) -> dict[str, Any]:
             'records such as {"user_id": 1, "item_id": 2}.'
         ) from None
     keys = dict.fromkeys(key for record in records for key in record) or ("user_id", "item_id")
-    return {str(key): [record.get(key) for record in records] for key in keys}
+    return {column_name(key): [record.get(key) for record in records] for key in keys}
 
 
 def _is_column(value: Any) -> bool:

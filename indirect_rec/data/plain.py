@@ -91,6 +91,8 @@ def _plain(value: Any, name: str) -> Any:
     if isinstance(value, Decimal):
         return None if value.is_nan() else float(value)
     if isinstance(value, pd.Timestamp):
+        if not date.min.year <= value.year <= date.max.year:
+            raise ContentError(f"A date in column {name!r} is in the year {value.year}. Check it.")
         return value.to_pydatetime(warn=False)
     if isinstance(value, datetime | date):
         return value

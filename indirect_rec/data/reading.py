@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from indirect_rec.data.cells import quoted
+from indirect_rec.data.cells import is_blank, quoted
 from indirect_rec.data.ids import distinct_ids
 from indirect_rec.data.names import name_key
 from indirect_rec.data.plain import column_of, dense
@@ -48,7 +48,7 @@ def read_table(items: Any, id_column: str) -> tuple[Table, IdSource]:
         items = dense(items, "vector")
     if isinstance(items, np.ndarray) and items.ndim == 2:
         return Table(np.arange(len(items)), {"vector": column_of(items, "vector")}), "order"
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+    if isinstance(items, str | bytes) or not np.iterable(items):
         raise ContentError(
             f"Can't read items from {quoted(items)}. Pass a table, a list of records, or a mapping "
             "of id to record, text or vector."
@@ -137,9 +137,17 @@ def _from_records(records: list[Any], ids: Iterable[Any], id_column: str) -> Tab
 
 def _record_columns(records: list[Any], id_column: str) -> dict[str, Any]:
     records = [_as_mapping(record) for record in records]
-    names = dict.fromkeys(name for record in records for name in record if name != id_column)
+    keys = dict.fromkeys(key for record in records for key in record)
+    names = {key: name for key in keys if (name := column_name(key)) != id_column}
     _check_width(len(names))
-    return {str(name): _column([r.get(name) for r in records], str(name)) for name in names}
+    return {name: _column([r.get(key) for r in records], name) for key, name in names.items()}
+
+
+def column_name(key: Any) -> str:
+    try:
+        return str(key)
+    except (ValueError, RecursionError):
+        raise ContentError(f"{quoted(key)} can't name a column. Use a text.") from None
 
 
 def _column(values: Any, name: str) -> Any:
@@ -160,7 +168,7 @@ def _as_mapping(record: Any) -> Mapping[Any, Any]:
             for entry in record[:1]
         ):
             return {"vector": record}
-    elif pd.isna(record) is True:
+    elif is_blank(record):
         return {}
     raise ContentError(
         f"{quoted(record)} is not a record. Give a mapping of column to value, a text or a vector."

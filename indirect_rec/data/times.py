@@ -143,12 +143,22 @@ def with_order_settled(
     return settled
 
 
-def refuse_durations(seconds: NDArray[np.float64], name: str, now: float) -> None:
-    """On a real clock, a time in the early 1970s is a mistake. 0 and 1 may stand for long ago."""
-    is_small = (seconds > 1) & (seconds < EARLIEST_REAL_SECONDS)
-    if now > 10 * EARLIEST_REAL_SECONDS and is_small.any():
-        raise ContentError(
-            f"{name} is {seconds[is_small][0]:g}, which as Unix time is about 1970. Give a date; "
+def refuse_durations(
+    cells: Any, name: str, moment: float, error: type[IndirectRecError] = ContentError
+) -> None:
+    """Refuse a number that, as Unix time, is nearer to 1970 than to a real `moment`.
+
+    On a made-up clock any number will do, and 0 and 1 may always stand for long ago.
+    """
+    if not moment > 5 * EARLIEST_REAL_SECONDS:
+        return
+    is_numeric = dtype_kind(cells) in "iuf"
+    numbers = as_floats(cells) if is_numeric else np.fromiter(map(_number, cells), np.float64)
+    is_small = np.abs(_from_numbers(numbers)) < moment / 2
+    if len(small := numbers[is_small & (numbers != 0) & (numbers != 1)]):
+        year = (datetime(1970, 1, 1) + timedelta(seconds=min(small[0], 1e11))).year
+        raise error(
+            f"{small[0]:.15g} in {name} is, as Unix time, in {year}. Give a date or a datetime; "
             "for a duration, give the present time plus that."
         )
 
@@ -190,7 +200,7 @@ def _moment(cell: Any, day_first: bool | None) -> float:
         except ValueError:
             return _spelt_out(cell, day_first) if len(cell) <= LONGEST_TIME else np.nan
     if isinstance(cell, np.datetime64):
-        cell = pd.Timestamp(cell)
+        cell = cell.astype("datetime64[us]").item()  # Past the year 9999, this is no date.
     if cell is pd.NaT or not isinstance(cell, date):
         return np.nan
     if not isinstance(cell, datetime):

@@ -13,6 +13,7 @@ from indirect_rec.arrays import Id, Places
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import ItemScoring
 from indirect_rec.content.features import Features
+from indirect_rec.content.gaps import warn_of_gaps
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
 from indirect_rec.data.reading import frame_columns, is_record, read_records
 from indirect_rec.data.table import Table
@@ -99,7 +100,10 @@ class ItemLookup:
                 raise IdError(f"Item {id_!r} in {name} has the wrong type.{hint}")
 
     def _unstored(self, records: Any, now: float) -> ItemScoring:
-        content = self.estimator.encoded(read_records(records, self.id_column))
+        table, encoder = read_records(records, self.id_column), self.estimator.encoder
+        content = self.estimator.encoded(table)
+        if table.columns.keys() - encoder.kinds.keys():  # One of them may be `name` for `title`.
+            warn_of_gaps(encoder.renamed(table), encoder, self.estimator.scorer.known.features)
         return self.estimator.unstored(content, now)
 
     def _unknown(self, id_: Id) -> UnknownIdError:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import REMOVED
-from indirect_rec.catalogue.dates import publication_times
+from indirect_rec.catalogue.dates import PUBLISHED_AT, check_expiry, publication_times
 from indirect_rec.catalogue.entries import Entries
 from indirect_rec.content.gaps import warn_of_gaps
 from indirect_rec.content.kinds import ID_NAME
@@ -23,7 +23,8 @@ from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.joining import refuse_negative_rows
 from indirect_rec.data.reading import read_table
 from indirect_rec.data.table import Table
-from indirect_rec.errors import IdError
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
+from indirect_rec.errors import EventError, IdError
 from indirect_rec.serving.state import State
 
 
@@ -64,6 +65,13 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
     return table
 
 
+def check_times(state: State, records: Table, now: float) -> None:
+    check_expiry(records, now)
+    # Where the catalogue has the column as content, it may well hold years, or dates of long ago.
+    if PUBLISHED_AT in records.columns and PUBLISHED_AT not in state.encoder.kinds:
+        refuse_durations(records.columns[PUBLISHED_AT], PUBLISHED_AT, now)
+
+
 def add(state: State, records: Table, now: float, published: Floats | None = None) -> State:
     """`published` dates the records that state no time. By default an edit keeps the date."""
     if not len(records):
@@ -89,6 +97,10 @@ def read_new_events(state: State, events: Any, now: float) -> Events:
         events = matrix_events(events, ids.users.ids, ids.items.ids)
     else:
         events = read_events(events, "events", state.options.id_column, feedback.is_rating)
+    if len(small := events.times[np.abs(events.times) < EARLIEST_REAL_SECONDS]):
+        # Small numbers are right if the training data, too, only counts its events off.
+        trained = np.median(state.catalogue.segments[0].entries.published[:101])
+        refuse_durations(small, "the events' timestamp", min(float(trained), now), EventError)
     return filled_in(feedback, events, now)
 
 

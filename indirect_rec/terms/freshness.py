@@ -14,6 +14,7 @@ from indirect_rec.arguments import real_number
 from indirect_rec.arrays import Floats, Mask
 from indirect_rec.catalogue.dates import PUBLISHED_AT, stated_times
 from indirect_rec.data.table import Table
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
 from indirect_rec.errors import IndirectRecWarning, OptionError, examples
 from indirect_rec.model.term import Term, TermSettings
 from indirect_rec.model.training_view import TrainingView
@@ -87,6 +88,8 @@ class Freshness(TermSettings):
                 f"{examples(known.records.columns, 20)}. Name one of them."
             )
         published = stated_times(known.records, self.column, known.published)
+        if known.times is not None and not (published > EARLIEST_REAL_SECONDS).any():
+            refuse_durations(known.records.column(self.column), self.column, known.times.max())
         if self.half_life_days is not None and self.strength is not None:
             return AgeTerm(float(self.half_life_days), float(self.strength), self.column)
         if known.times is None:

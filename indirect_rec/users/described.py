@@ -60,6 +60,8 @@ def is_unnamed(kind: type) -> bool:
 
 def read_user(user: Any, name: str) -> Any:
     """An id, None, `Answers`, or a record as a `Profile`."""
-    if type(user) is int or type(user) is str or user is None or isinstance(user, Answers):
+    if type(user) is str or user is None or isinstance(user, Answers):
         return user
+    if type(user) is int:
+        return one_id(user, name)
     return Profile(user) if is_unnamed(type(user)) else one_id(user, name)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Id, Keys, Rows, UserRows
+from indirect_rec.data.cells import quoted
 from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
 from indirect_rec.data.log import EventLog
@@ -137,7 +138,7 @@ class UserDirectory:
             self.known.require("An interview", factors=True, interactions=True)
         elif isinstance(user, Profile) and self.profiles is None:
             raise OptionError(
-                f"The user is the record {user.record!r:.60}, but no profiles were learned from. "
+                f"The user is the record {quoted(user.record)}, but no profiles were learned from. "
                 "Pass wrap(..., users=), or give a user id, or Answers({...}) about items."
             )
         if user is None or isinstance(user, Answers | Profile) or self.has(user):

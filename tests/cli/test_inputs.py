@@ -23,7 +23,7 @@ EXPECTED = {
     "item_id": ["007", "NA", "9"],
     "title": ['Café, "open" late', "Issue #5", "null"],
     "price": [1234.5, 2.25, "missing"],
-    "published": list(pd.to_datetime(["2026-01-31", "2026-02-01", "2026-03-02"], utc=True)),
+    "published": list(pd.to_datetime(["2026-01-31", "2026-02-01", "2026-03-02"])),
 }
 SEMICOLONS = CLEAN.replace(",", ";").replace("Café;", "Café,")
 
@@ -100,7 +100,7 @@ def test_other_formats_read_as_the_clean_file(tmp_path, name):
             "item_id,a\n1,01/02/2026",
             "'01/02/2026' in row 2 .* --date-format '%d/%m/%Y'",
             {"date_format": ["%d/%m/%Y"]},
-            pd.Timestamp("2026-02-01", tz="UTC"),
+            pd.Timestamp("2026-02-01"),
         ),
     ],
 )
@@ -119,7 +119,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
         ("a.csv", "", "no rows"),
         ("a.csv", "user_id,item_id\n", "no rows"),
         ("a.csv", "user_id,item_id\n1,2\n1,3,4\n", "row 3 has '4' in a column with no name"),
-        ("a.csv", "user_id,item_id,rating\n1,2,3\nTotal,,3\n", "row 3 has nothing in .*item_id"),
+        ("a.csv", "user_id,item_id,rating\n1,2,3\nTotal,,3\n", "row 3 holds totals"),
         ("a.csv", "user_id,item_id,rating\n1,2,3\n1,3,good\n", "row 3 has 'good' .* none"),
         ("a.csv", "user_id,item_id,date\n1,2,2026-01-01\n1,3,soon\n", "row 3 has 'soon'"),
         ("a.csv", "user_id,item_id,item_id\n1,2,3\n", "more than one column named 'item_id'"),
@@ -141,14 +141,14 @@ def test_a_row_of_totals_does_not_become_an_item(tmp_path):
 
 def test_interactions_are_found_under_their_usual_names(tmp_path):
     path = written(tmp_path, "note;userId;movieId;Rating;Time\nx;1;007;4,5;964982703\n")
-    expected = {"user_id": ["1"], "item_id": ["007"], "weight": [4.5], "timestamp": [964982703]}
+    expected = {"user_id": ["1"], "item_id": ["007"], "rating": [4.5], "timestamp": [964982703]}
     assert as_lists(Reader().interactions(path)) == expected
-    assert "weight" not in Reader(weight_column="none").interactions(path)
+    assert "rating" not in Reader(weight_column="none").interactions(path)
 
 
 def test_a_stray_word_among_numbers_is_reported_and_a_kind_keeps_the_text(tmp_path):
     path = written(tmp_path, "item_id,Size,zip\n1,10,01234\n2,12,10115\n3,large,20095\n")
-    with pytest.warns(IndirectRecWarning, match="'large' in row 4"):
+    with pytest.warns(IndirectRecWarning, match="row 4 has 'large'"):
         items = as_lists(Reader().items(path, {})[0])
     assert (items["size"], items["zip"]) == ([10, 12, "missing"], ["01234", "10115", "20095"])
     assert Reader().items(path, {"SIZE": "category"})[0]["SIZE"].tolist() == ["10", "12", "large"]

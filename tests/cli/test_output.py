@@ -1,12 +1,13 @@
 import csv
 import json
+import stat
 
 import duckdb
 import pandas as pd
 import pytest
 
 from indirect_rec.cli.errors import FileError
-from indirect_rec.cli.output import write_batches
+from indirect_rec.cli.output import as_before_writing, write_batches
 
 TABLE = pd.DataFrame({"item_id": ["007", "=1+1", 'a,\r"b" é'], "score": [0.5, -1.0, 2.0]})
 BATCHES = [TABLE[:0].astype(object), TABLE[:1], TABLE[:0], TABLE[1:]]
@@ -38,3 +39,19 @@ def test_a_failure_half_way_leaves_the_old_file_and_nothing_else(tmp_path, name)
     with pytest.raises(FileError, match="second batch"):
         write_batches(batches(), tmp_path / name, None)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "yesterday"}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+@pytest.mark.parametrize("mode", [0o600, 0o640])
+def test_a_replaced_file_keeps_its_mode(tmp_path, name, mode):
+    (path := tmp_path / name).write_text("yesterday")
+    path.chmod(mode)
+    write_batches(BATCHES, path, None)
+    assert b"007" in path.read_bytes() and stat.S_IMODE(path.stat().st_mode) == mode
+
+
+def test_ids_in_csv_output_read_back_as_they_were(tmp_path):
+    ids = ["-4000000000000000001", "-1+1", "@a", "'=b", "'c", "d"]
+    write_batches([pd.DataFrame({"item_id": ids})], tmp_path / "out.csv", None)
+    written = (tmp_path / "out.csv").read_text().split()[1:]
+    assert written[:3] == [ids[0], "'-1+1", "'@a"] and as_before_writing(written) == ids

@@ -66,7 +66,7 @@ ON_A_RECOMMENDER = {
     "new_share is 20": lambda rec: rec.recommend(0, new_share=20),
     "on_unknown is 'ignore'": lambda rec: rec.recommend(0, on_unknown="ignore"),
     "2 lists for 3 users": lambda rec: rec.recommend_many([0, 1, 2], exclude=[[1], [2]]),
-    "catalogue's columns": lambda rec: rec.score(0, {"Title": "lion"}),
+    "catalogue's columns": lambda rec: rec.score(0, {"heading": "lion"}),
     "would overwrite": lambda rec: rec.add_items(pd.DataFrame({"title": ["lion"]})),
     "'id' looks like": lambda rec: rec.add_items(pd.DataFrame({"id": [8, 9], "title": "a"})[1:]),
     "one record": lambda rec: rec.add_items({"id": "a", "title": "lion"}),
@@ -84,7 +84,7 @@ ON_A_RECOMMENDER = {
     "User '1' in the events": lambda rec: rec.observe(events(user_id=["1", "2"])),
     "the weight nan": lambda rec: rec.observe(events(weight=[1, np.nan])),
     "kind of event: 'view'": lambda rec: rec.observe(events(kind=["click", "view"])),
-    "need user_id and item_id": lambda rec: rec.observe([{"user": 1, "item": 2}]),
+    "need user_id and item_id": lambda rec: rec.observe([{"who": 1, "what": 2}]),
     "Unknown option 'stratgy'": lambda rec: rec.rewrap(ALS, stratgy="nearest"),
 }
 
