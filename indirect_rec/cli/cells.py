@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.cli.errors import FileError
-from indirect_rec.data.cells import AmbiguousCell, quoted, unread_rows
+from indirect_rec.data.cells import AmbiguousCell, distinct_cells, quoted, unread_rows
 from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS
 from indirect_rec.errors import IndirectRecWarning
@@ -40,9 +40,9 @@ def settling(cells: pd.Series) -> Iterator[None]:
 
 def read_cells(cells: pd.Series, spelling: Spelling) -> tuple[NDArray[np.float64], str | None]:
     """The values, and a phrase for the cells that aren't of the column's kind, if any aren't."""
-    if cells.dtype == object and pd.api.types.infer_dtype(cells) == "string":
-        codes, distinct = pd.factorize(cells)  # A log repeats its few ratings millions of times.
-        values = np.append(spelling.read(distinct.to_numpy(object)), np.nan)[codes]
+    if cells.dtype == object:
+        codes, distinct = distinct_cells(cells)  # A log repeats its few ratings millions of times.
+        values = spelling.read(distinct)[codes]
     else:
         values = spelling.read(cells)
     if not len(rows := unread_rows(cells, values)):

@@ -8,6 +8,7 @@ import sys
 import warnings
 from array import array
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
@@ -57,22 +58,31 @@ def _find_header(
     top: list[str], id_keys: Collection[str], separators: Iterable[str]
 ) -> tuple[int, str]:
     """The header's place and its separator; failing that, the first row at its widest."""
-    split = {
-        separator: [[_column_name(cell) for cell in line.split(separator)] for line in top]
-        for separator in separators
-    }
+    split = {separator: _names_by_place(top, separator) for separator in separators}
     found = [
-        (sum(map(bool, cells)), place, separator)
-        for separator, lines in split.items()
-        for place, cells in enumerate(lines)
+        (place, sum(map(bool, cells)), separator)
+        for separator, rows in split.items()
+        for place, cells in rows.items()
         if any(name_key(cell) in id_keys for cell in cells)
     ]
-    if found:
-        # A line such as "User,ann" among an export's details is much narrower than the header.
-        widest = max(found)[0]
-        return min((place, -width, mark) for width, place, mark in found if 2 * width > widest)[::2]
-    first = next(place for place, line in enumerate(top) if line.strip())
-    return first, max(split, key=lambda separator: len(split[separator][first]))
+    if not found:
+        first = next(place for place, line in enumerate(top) if line.strip())
+        return first, max(split, key=lambda separator: len(split[separator].get(first, ())))
+    separator = min(found, key=lambda each: (each[1] == 1, each[0], -each[1]))[2]
+    widths = {place: width for place, width, mark in found if mark == separator}
+    # A line such as "User,ann" among an export's details is much narrower than the header.
+    return min(place for place in widths if 2 * widths[place] > max(widths.values())), separator
+
+
+def _names_by_place(top: list[str], separator: str) -> dict[int, list[str]]:
+    """Each of the first rows as if it were the header. `_rows` reports any that is broken."""
+    if len(separator) > 1:
+        return {p: [*map(_column_name, line.split(separator))] for p, line in enumerate(top)}
+    reader, place, rows = csv.reader(top, delimiter=separator, skipinitialspace=True), 0, {}
+    with suppress(csv.Error):
+        for cells in reader:
+            rows[place], place = [*map(_column_name, cells)], reader.line_num
+    return rows
 
 
 def _without_ids(names: list[str], separator: str) -> pd.DataFrame:

@@ -82,6 +82,8 @@ class Reader:
             warn_of_small_times(table[roles["timestamp"]], events.times)
         unread = {"weight", "timestamp"} - set(clicks)
         used = ", ".join(f"{r} from {roles[r]!r}" for r in OPTIONS if r in roles.keys() - unread)
+        if others := [name for name in table if name not in roles.values()]:
+            used += f"; other columns: {examples(others, 20)}"
         log.info("%s: %s rows; %s", path, f"{len(table):,}", used)
         return clicks.rename(columns={"weight": "rating"}) if are_ratings else clicks
 
@@ -200,14 +202,9 @@ def _column(table: pd.DataFrame, role: str, chosen: str | None) -> str:
 
 def _with_both_ids(table: pd.DataFrame, user: str, item: str, path: Path) -> pd.DataFrame:
     """Leave out rows such as a guest's order, which would otherwise all be one user's."""
-    users = table[user].dropna().unique()
-    blanks = [id_ for id_ in users if is_blank(id_)]
-    # Among names, `NA` may be one. Among numbers it isn't.
-    if not all(is_integer(id_) or id_ in blanks for id_ in users):
-        blanks = [id_ for id_ in blanks if id_ in ("\\N", "NULL", "null", "#N/A")]
     if _is_total(table[user].iloc[-1] or ""):  # A spreadsheet may have summed the item ids too.
         raise FileError(f"row {table.index[-1]} holds totals, not an event. Delete it.")
-    lacks_id = table[user].isna() | table[user].isin(blanks) | table[item].isna()
+    lacks_id = _is_no_id(table[user]) | _is_no_id(table[item])
     if lacks_id.all():
         raise FileError(f"no row has both a {user!r} and an {item!r}. Export it again.")
     if lacks_id.any():
@@ -218,6 +215,14 @@ def _with_both_ids(table: pd.DataFrame, user: str, item: str, path: Path) -> pd.
             stacklevel=2,
         )
     return table[~lacks_id]
+
+
+def _is_no_id(ids: pd.Series) -> pd.Series:
+    words = [id_ for id_ in ids.unique() if id_ and not is_integer(id_)]
+    # Among names, `NA` may be one. Among numbers it isn't.
+    if not all(is_blank(word) or word.lower() in ("guest", "anonymous") for word in words):
+        words = ["\\N", "NULL", "null", "#N/A"]
+    return ids.isna() | ids.isin(words)
 
 
 def _check_rows_are_items(content: pd.DataFrame, ids: pd.Series) -> None:

@@ -36,7 +36,10 @@ ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|sku|uuid|key|code)$|[a-z](I[dD]|Code|Key)$|^Unnamed: 0$|^index$"
 )
 # Numbers that name something, and so have no order.
-_CODE_WORDS = {"zip", "zipcode", "postcode", "isbn", "isbn10", "isbn13", "ean", "upc", "gtin"}
+_CODE_WORD = re.compile(
+    r"zip|(zip|post|postal|bar)code|(isbn|ean|upc|gtin)\d*"
+    r"|(category|brand|author|artist|seller|vendor|shop|store|group|parent|product|genre|[it]mdb)id"
+)
 _CODE = re.compile(r"(?=.*\d)[!-{}~]+")
 _PADDED_OR_LONG = re.compile(r"0\d+|\d{16,}")
 _ADDRESS = re.compile(
@@ -115,7 +118,7 @@ def _infer_kind(name: str, cells: Cells, formats: tuple[str, ...]) -> str:
     if len(counts) == 1 and len(values) == len(cells) > 1:
         return "ignore"
     is_unique = len(counts) == len(values) >= MIN_TO_SPOT_IDS
-    if ID_NAME.search(name) or _CODE_WORDS.intersection(words_of(name)[-1:]):
+    if ID_NAME.search(name) or any(map(_CODE_WORD.fullmatch, words_of(name)[-1:])):
         return "ignore" if is_unique else "tags" if "|" in "".join(counts) else "category"
     if name == "text" and all(isinstance(value, str) for value in values):
         return "text"

@@ -55,6 +55,17 @@ def as_list(cells: Any) -> list[Any]:
     )
 
 
+def distinct_cells(cells: Any) -> tuple[Rows, list[Any]]:
+    """Each row's place in a list of cells, which is short where a long column repeats itself."""
+    if len(cells) > 100 and getattr(cells, "ndim", 1) == 1:
+        column = pd.Series(cells, dtype=object) if isinstance(cells, list) else cells
+        # Cells of other types may not be hashable.
+        if column.dtype != object or pd.api.types.infer_dtype(column) == "string":
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
+            return codes, as_list(distinct)
+    return np.arange(len(cells)), as_list(cells)
+
+
 def dtype_kind(cells: Any) -> str:
     """NumPy's letter for the type of a column's cells; those of a matrix are objects."""
     is_flat = getattr(cells, "ndim", 0) == 1

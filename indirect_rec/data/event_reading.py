@@ -11,7 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Mask
-from indirect_rec.data.cells import as_list, dtype_kind, is_blank, quoted, unread_rows
+from indirect_rec.data.cells import (
+    as_list,
+    distinct_cells,
+    dtype_kind,
+    is_blank,
+    quoted,
+    unread_rows,
+)
 from indirect_rec.data.event_columns import find_roles, is_rating_name
 from indirect_rec.data.events import Events, check_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
@@ -156,15 +163,14 @@ def _times(cells: Any, name: str, is_declared: bool) -> NDArray[np.float64]:
 
 
 def _shown(kinds: Any) -> Mask:
-    cells = as_list(kinds)
-    if odd := [cell for cell in cells if not isinstance(cell, str) and not is_blank(cell)]:
-        raise _unknown_kind(odd[0])
-    meanings = {}
-    for cell in {cell for cell in cells if isinstance(cell, str)}:
-        meanings[cell] = kind = cell.strip().lower() or "click"
-        if kind not in KINDS:
+    codes, cells = distinct_cells(kinds)
+    is_shown = np.zeros(len(cells), bool)
+    for place, cell in enumerate(cells):
+        if isinstance(cell, str) and (kind := cell.strip().lower()) in KINDS:
+            is_shown[place] = kind == "shown"
+        elif not is_blank(cell):
             raise _unknown_kind(cell)
-    return np.array([isinstance(c, str) and meanings[c] == "shown" for c in cells], bool)
+    return is_shown[codes]
 
 
 def _unknown_kind(kind: Any) -> EventError:

@@ -6,10 +6,9 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from indirect_rec.arrays import Mask
-from indirect_rec.data.cells import as_list, dtype_kind, is_blank, quoted
+from indirect_rec.data.cells import as_list, distinct_cells, dtype_kind, is_blank, quoted
 from indirect_rec.data.event_columns import is_rating_name
 from indirect_rec.data.labels import spelled
 from indirect_rec.data.names import name_key, words_of
@@ -37,10 +36,15 @@ _FOR = _set(
 _TYPE_NAMES = _set(
     "kind type event eventtype eventname action actiontype activity activitytype interaction "
     "interactiontype behavior behaviortype behaviour behaviourtype feedback feedbacktype reaction "
-    "status orderstatus outcome response sentiment thumb thumbs label target"
+    "status orderstatus outcome response sentiment thumb thumbs label target "
+    "y reward value relevance preference"
 )
 _CLICK_NAMES = _set("label target click clicks clicked")
 _LIKE_NAMES = _set("like liked recommend recommended voted up thumbs positive")
+# Names of flags for one outcome among several, so that a 0 may or may not be a refusal.
+_OUTCOME_NAMES = _FOR | _set("converted conversion engaged finished relevant interested accepted")
+# In a column of any other name, these words are as likely to be a country or a genre.
+_TELLING = (_SHOWN | _AGAINST) - _set("show display no not down block")
 _FLAGS = {
     "1": True,
     "true": True,
@@ -73,12 +77,14 @@ def find_refusals(columns: dict[str, Any], n_events: int, typed: str | None = No
 def _mark(name: str, cells: Any, is_type: bool, refusals: Refusals) -> None:
     words = set(words_of(name)) - {"is", "was", "has"}
     is_named = is_type or is_rating_name(name) or words & (_CLICK_NAMES | _LIKE_NAMES | _AGAINST)
-    if not is_named and dtype_kind(cells) != "O":
+    is_outcome = words <= _OUTCOME_NAMES
+    if not (is_named or is_outcome) and dtype_kind(cells) != "O":
         return
     if not is_named and len(set(map(_label, as_list(cells[:1000])))) > MAX_TYPES:
         return
-    codes, values = pd.factorize(np.array(list(map(_label, as_list(cells))), object))
-    stated = [value for value in values if value]
+    codes, distinct = distinct_cells(cells)
+    values = [_label(cell) for cell in distinct]
+    stated = [value for value in dict.fromkeys(values) if value]
     shown, against = [], []
     if stated and all(value.lower() in _FLAGS for value in stated):
         yes, no = ([v for v in stated if _FLAGS[v.lower()] == flag] for flag in (True, False))
@@ -88,7 +94,8 @@ def _mark(name: str, cells: Any, is_type: bool, refusals: Refusals) -> None:
             shown = no
         elif words <= _LIKE_NAMES or is_rating_name(name):
             against = no
-        doubtful = no if is_named and not (shown or words & _AGAINST or against) else []
+        is_read = shown or against or words & _AGAINST
+        doubtful = no if (is_named or is_outcome) and not is_read else []
     elif is_type:
         shown = [value for value in stated if _says(value, _SHOWN) and not _says(value, _FOR)]
         against = [value for value in stated if _says(value, _AGAINST) and value not in shown]
@@ -96,9 +103,10 @@ def _mark(name: str, cells: Any, is_type: bool, refusals: Refusals) -> None:
     elif is_named:
         doubtful = stated
     else:
-        doubtful = [v for v in stated if len(words_of(v)) < 4 and _says(v, _SHOWN | _AGAINST)]
+        doubtful = [v for v in stated if len(words_of(v)) < 4 and _says(v, _TELLING)]
     for mask, marked in zip(refusals, (shown, against), strict=True):
-        mask |= np.isin(values, marked)[codes]
+        if marked:
+            mask |= np.isin(values, marked)[codes]
     if shown or against:
         _warn(f"Events whose {name!r} is {examples(sorted(shown + against), 8)} count as no likes.")
     if doubtful:

@@ -48,6 +48,14 @@ def test_quotes_after_a_backslash_name_their_option(file):
     assert titles(path, escape="\\") == {"1": 'a "b" c'}
 
 
+def test_a_row_that_mentions_an_id_is_not_the_header(file):
+    for row, title in [
+        ('1,"a,b,item,c,d"', "item_id,title"),
+        ("1\ta,b,item,c,d", "item_id\ttitle"),
+    ]:
+        assert titles(file(f"{title}\n{row}\n")) == {"1": "a,b,item,c,d"}
+
+
 def test_one_column_of_ids_is_not_split(file):
     assert Reader().ids(file("item_id\na|1\nb;2\n"), "item_id").tolist() == ["a|1", "b;2"]
 
@@ -94,7 +102,7 @@ def test_a_row_for_each_variant_is_refused_before_training(file, tmp_path, monke
     assert "rows 2 and 3" in message and "variants" in message
 
 
-@pytest.mark.parametrize("guest", ["", "NULL", "\\N", "nan"])
+@pytest.mark.parametrize("guest", ["", "NULL", "\\N", "nan", "Guest"])
 def test_guests_are_left_out_and_counted(file, guest):
     with pytest.warns(IndirectRecWarning, match="2 rows lack .* first row 3"):
         events = Reader().interactions(file(f"user_id,item_id\n1.0,7.0\n{guest},8\n{guest},9\n"))
@@ -109,16 +117,16 @@ def test_ids_with_real_decimals_stay_apart(file):
 def test_a_parquet_folder_gives_its_partitions_and_every_files_columns(tmp_path):
     folder = tmp_path / "owner=ann" / "events"
     pair = "select 1 as user_id, 2 as item_id"
-    parquet(folder / "date=1971-01-01" / "a.parquet", f"{pair}, 4 as weight")
+    parquet(folder / "date=2026-01-01" / "a.parquet", f"{pair}, 4 as weight")
     parquet(
-        folder / "date=1971-01-02" / "b.parquet", f"{pair}, 0.5::double as weight, 'click' as kind"
+        folder / "date=2026-01-02" / "b.parquet", f"{pair}, 0.5::double as weight, 'click' as kind"
     )
-    parquet(folder / "date=1971-01-03" / "c.parquet", f"{pair}, 1 as weight, 'shown' as kind")
+    parquet(folder / "date=2026-01-03" / "c.parquet", f"{pair}, 1 as weight, 'shown' as kind")
     for hidden in ("_temporary", ".trash"):
         parquet(folder / hidden / "a.parquet", pair)
     assert Reader().interactions(folder).to_numpy().tolist() == [
-        ["1", "2", 4, 365 * 86400],
-        ["1", "2", 0.5, 366 * 86400],
+        ["1", "2", 4, 1767225600],
+        ["1", "2", 0.5, 1767225600 + 86400],
     ]
 
 

@@ -41,9 +41,8 @@ def test_a_table_and_its_file_are_the_same_events(tmp_path, columns):
     table.to_csv(tmp_path / "events.csv", index=False)
     in_python = as_frame(read(table), are_ratings=False)
     assert in_python.to_dict("list") != PAIRS.to_dict("list")
-    assert Reader().interactions(tmp_path / "events.csv").to_dict("list") == in_python.to_dict(
-        "list"
-    )
+    from_file = Reader().interactions(tmp_path / "events.csv")
+    assert from_file.to_dict("list") == in_python.to_dict("list")
 
 
 @pytest.mark.parametrize(
@@ -52,6 +51,7 @@ def test_a_table_and_its_file_are_the_same_events(tmp_path, columns):
         {"event_type": ["buy", "zap"]},
         {"behavior_type": [1, 4]},
         {"review_score": [5, 1]},
+        {"purchased": [1, 0]},
         {"what": ["bought", "refunded"]},
     ],
 )
