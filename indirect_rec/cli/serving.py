@@ -90,8 +90,8 @@ def recommend(
     rec = load(folder)
     schema, columns = rec.schema, rec.schema.columns
     by_key = {name_key(name): name for name in columns}
-    shown = {name: name if name in columns else by_key.get(name_key(name)) for name in show}
-    if unknown := [name for name, column in shown.items() if column is None]:
+    shown = {name: name if name in columns else by_key.get(name_key(name), name) for name in show}
+    if unknown := [name for name in shown.values() if name not in columns]:
         raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
     for name, path in {"candidates": candidates, "exclude": exclude}.items():
         if path:
@@ -155,9 +155,7 @@ def _listed(reader: Reader, path: Path, role: str) -> list[str]:
     return as_before_writing(ids) if FORMATS.get(path.suffix.lower(), "csv") == "csv" else ids
 
 
-def _item_columns(
-    rec: Recommender, ids: pd.Series, names: Mapping[str, str | None]
-) -> dict[str, Any]:
+def _item_columns(rec: Recommender, ids: pd.Series, names: Mapping[str, str]) -> dict[str, Any]:
     if not names:
         return {}
     places, distinct = pd.factorize(ids)

@@ -118,10 +118,8 @@ class Encoder:
         """New records under the catalogue's column names, unless a cell can't be read."""
         table = self._checked(self.renamed(table), True)
         for column in self.columns:
-            if (
-                isinstance(column, NumberColumn)
-                and column.name in table.columns.keys() & TIME_COLUMNS
-            ):
+            is_time = column.name in TIME_COLUMNS and column.name in table.columns
+            if is_time and isinstance(column, NumberColumn):
                 cells, spelling = table.columns[column.name], column.spelling
                 table.columns[column.name] = with_order_settled(
                     cells, spelling.day_first, spelling.formats

@@ -60,10 +60,10 @@ class Features:
         dense = np.concatenate([piece.dense for piece in pieces])
         return cls(sparse, dense, pieces[0].sparse_edges, pieces[0].dense_edges)
 
-    def block_shares(self) -> Floats:
-        """Each block's share of each item's content; zero where the item lacks the block."""
-        shares = np.zeros((len(self), self.n_blocks), np.float32)
-        _block_shares(*self.sparse.arrays, self.dense, self.sparse_edges, self.dense_edges, shares)
+    def block_shares(self, rows: Rows) -> Floats:
+        """Each block's share of these items' content; zero where an item lacks the block."""
+        shares, edges = np.zeros((len(rows), self.n_blocks), np.float32), self.sparse_edges
+        _block_shares(*self.sparse.arrays, self.dense, edges, self.dense_edges, rows, shares)
         return shares
 
     def block_products(self, items: Features, rows: Rows) -> Floats:
@@ -93,17 +93,18 @@ def _block_shares(
     dense: Matrix,
     sparse_edges: Offsets,
     dense_edges: Offsets,
+    rows: Offsets,
     shares: OutMatrix,
 ) -> None:
-    for row in range(len(shares)):
+    for place, row in enumerate(rows):
         block = 0
         for entry in range(indptr[row], indptr[row + 1]):
             while indices[entry] >= sparse_edges[block + 1]:
                 block += 1
-            shares[row, block] += data[entry] ** 2
+            shares[place, block] += data[entry] ** 2
         for block in range(len(dense_edges) - 1):
             for axis in range(dense_edges[block], dense_edges[block + 1]):
-                shares[row, len(sparse_edges) - 1 + block] += dense[row, axis] ** 2
+                shares[place, len(sparse_edges) - 1 + block] += dense[row, axis] ** 2
 
 
 @compiled

@@ -1,17 +1,20 @@
-"""Noticing that a batch of new records lacks the content that the catalogue is matched on."""
+"""Noticing that new records lack the content that the catalogue is matched on."""
 
 from __future__ import annotations
 
 import warnings
 
+import numpy as np
 import pandas as pd
 
+from indirect_rec.arrays import Floats
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.features import Features
 from indirect_rec.content.kinds import NEVER_CONTENT
 from indirect_rec.data.table import Table
 from indirect_rec.data.times import TIME_COLUMNS
 from indirect_rec.errors import IndirectRecWarning, examples
+from indirect_rec.numerics.sparse import SparseRows
 
 SAMPLE = 128
 # Missing fields are ordinary. These shares of a typical item's content are worth a warning: for
@@ -19,11 +22,24 @@ SAMPLE = 128
 MOST, MUCH = 0.5, 0.1
 
 
+def comparable_shares(items: Features, known: Features, donors: SparseRows) -> Floats | float:
+    """The share of its donors' content that each item has something to compare with.
+
+    Confidence is scaled by it: a close match on a category says little without the title.
+    """
+    own = items.block_shares(np.arange(len(items)))
+    if np.count_nonzero(own) == own.size:
+        return 1.0
+    theirs, owners = known.block_shares(donors.indices.astype(np.int64)), donors.owners
+    unmatched = np.einsum("ij,ij,i->i", theirs, own[owners] == 0, donors.data)
+    return np.maximum(1 - np.bincount(owners, unmatched, len(items)), 0, dtype=np.float32)
+
+
 def warn_of_gaps(records: Table, encoder: Encoder, known: Features) -> None:
     absent = [column for column in encoder.columns if not _is_given(records, column.name)]
     if not absent or not len(records):
         return
-    sample = known.take(slice(SAMPLE)).block_shares().sum(axis=0)
+    sample = known.block_shares(np.arange(min(SAMPLE, len(known)))).sum(axis=0)
     shares = dict.fromkeys(encoder.block_names, 0.0)
     for name, share in zip(encoder.block_names, sample / max(sample.sum(), 1e-9), strict=True):
         shares[name] += share

@@ -141,14 +141,13 @@ def _present(cells: Cells) -> list[Any]:
 
 def _mostly(values: list[Any], is_such: Callable[[Any], Any]) -> bool:
     """Whether most values are such, and the rest are few or are one placeholder."""
-    strays: Counter[str] = Counter()
-    for count, value in enumerate(values, 1):
+    n_strays = 0
+    for value, count in Counter(values).items():
         if not is_such(value):
-            strays[spelled(value)] += 1
-        if count == 200 and len(strays) > 100:  # Ordinary text needs no closer look.
-            return False
-    n_strays = strays.total()
-    return n_strays < len(values) / 2 and (len(strays) < 2 or n_strays <= MAX_STRAYS * len(values))
+            if n_strays and n_strays + count > MAX_STRAYS * len(values):
+                return False
+            n_strays += count
+    return n_strays < len(values) / 2
 
 
 def _spell_lists(values: list[Any]) -> bool:
@@ -186,7 +185,8 @@ def _is_sentence(text: str) -> bool:
 
 
 def _kind_of_measures(name: str, values: list[Any], formats: tuple[str, ...]) -> str | None:
-    values = [value for value in values if not is_blank(value)]
+    blanks = set(filter(is_blank, set(values)))
+    values = [value for value in values if value not in blanks]
     spelt = set()
     if formats:
         texts = [value for value in values if isinstance(value, str) and not read_amount(value)]
@@ -195,10 +195,13 @@ def _kind_of_measures(name: str, values: list[Any], formats: tuple[str, ...]) ->
         return "date"
     if not _mostly(values, _is_number):
         return None
-    texts = [value for value in values if isinstance(value, str)]
+    texts = Counter(value for value in values if isinstance(value, str))
     if any(map(_PADDED_OR_LONG.fullmatch, texts)):
         return None
-    units = Counter(amount.unit for amount in map(read_amount, texts) if amount and amount.unit)
+    units: Counter[str] = Counter()
+    for text, count in texts.items():
+        if (amount := read_amount(text)) and amount.unit:
+            units[amount.unit] += count
     if units.total() - max(units.values(), default=0) > MAX_STRAYS * len(values):
         _warn(
             f"Column {name!r} mixes the units {examples(units)}, so it isn't read as numbers. "

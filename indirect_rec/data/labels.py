@@ -19,6 +19,8 @@ _ENTRY = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+""")
 
 def spelled(value: Any) -> str:
     """A plain value as text. 7 and 7.0 are spelled alike."""
+    if type(value) is str:
+        return value
     if isinstance(value, list):
         return " ".join(map(spelled, value))
     if isinstance(value, float) and value.is_integer():
@@ -32,10 +34,14 @@ def as_labels(cell: Any, separator: str = "|") -> list[str]:
     >>> as_labels("war, drama|war", ","), as_labels([7.0, None, "a|b"])
     (['war', 'drama'], ['7', 'a|b'])
     """
-    if isinstance(cell, list):
+    if type(cell) is str:
+        if separator not in cell and "|" not in cell:
+            return [label] if (label := cell.strip()) else []
+        labels = cell.replace(separator, "|").split("|")
+    elif isinstance(cell, list):
         labels = [spelled(entry) for entry in cell]
     else:
-        labels = spelled(cell).replace(separator, "|").split("|")
+        labels = [spelled(cell)]
     return list(filter(None, dict.fromkeys(map(str.strip, labels))))
 
 

@@ -96,6 +96,8 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def _number(cell: Any, decimal: str | None, unit: str | None) -> float:
+    if cell is None:
+        return np.nan
     if not isinstance(cell, str):
         with suppress(TypeError, ValueError, OverflowError):
             if not isinstance(cell, np.ndarray | np.datetime64 | np.timedelta64 | bytes):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ LONGEST_TIME = 64
 TIME_COLUMNS = ("published_at", "expires_at")
 TIME_KEYS = frozenset(map(name_key, TIME_COLUMNS))
 
+_EPOCH = datetime(1970, 1, 1)
+_NO_NUMBERS = (date, NoneType, bool, bytes, np.bool_, np.ndarray, np.datetime64, np.timedelta64)
 _UNIX_TIME = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _CLOCK = re.compile(
     r"(?i)(?:,? at |,? +|T)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?"
@@ -156,7 +159,7 @@ def refuse_durations(
     numbers = as_floats(cells) if is_numeric else np.fromiter(map(_number, cells), np.float64)
     is_small = np.abs(_from_numbers(numbers)) < moment / 2
     if len(small := numbers[is_small & (numbers != 0) & (numbers != 1)]):
-        year = (datetime(1970, 1, 1) + timedelta(seconds=min(small[0], 1e11))).year
+        year = (_EPOCH + timedelta(seconds=min(small[0], 1e11))).year
         raise error(
             f"{small[0]:.15g} in {name} is, as Unix time, in {year}. Give a date or a datetime; "
             "for a duration, give the present time plus that."
@@ -166,7 +169,7 @@ def refuse_durations(
 def _number(cell: Any) -> float:
     if isinstance(cell, str):
         return float(cell) if _UNIX_TIME.fullmatch(cell.strip()) else np.nan
-    if isinstance(cell, bool | bytes | np.bool_ | np.ndarray | np.datetime64 | np.timedelta64):
+    if isinstance(cell, _NO_NUMBERS):
         return np.nan
     try:
         return float(cell)
@@ -205,7 +208,9 @@ def _moment(cell: Any, day_first: bool | None) -> float:
         return np.nan
     if not isinstance(cell, datetime):
         cell = datetime(cell.year, cell.month, cell.day)
-    return (cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp()
+    if cell.tzinfo:
+        return cell.timestamp()
+    return datetime.__sub__(cell, _EPOCH).total_seconds()  # pandas' own arithmetic is far slower.
 
 
 def _spelt_out(text: str, day_first: bool | None) -> float:

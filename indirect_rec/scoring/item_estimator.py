@@ -19,6 +19,7 @@ from indirect_rec.catalogue.entries import (
     ItemScoring,
 )
 from indirect_rec.content.encoder import Encoder
+from indirect_rec.content.gaps import comparable_shares
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog, combine_repeats
 from indirect_rec.data.table import Table
@@ -77,13 +78,8 @@ def from_content(scorer: Scorer, items: Content) -> ItemScoring:
         sources[unlike_anything] = FALLBACK
         typical = widened(known.base.typical_item[None], estimates.vectors.shape[1])
         estimates.vectors[unlike_anything] = typical
-    if (is_lacking := items.features.block_shares() == 0).any():
-        # A close match on a category says little where the title is missing, so confidence falls
-        # by the share of the donors' content that there was nothing to compare with.
-        donors = estimates.neighbours
-        shares = known.features.take(donors.indices).block_shares() * is_lacking[donors.owners]
-        unmatched = np.bincount(donors.owners, donors.data * shares.sum(axis=1), len(items))
-        estimates.confidence = estimates.confidence * (1 - unmatched.clip(0, 1).astype(np.float32))
+    comparable = comparable_shares(items.features, known.features, estimates.neighbours)
+    estimates.confidence = estimates.confidence * comparable
     above_floor = (estimates.neighbours @ known.popularity[:, None])[:, 0] - known.min_popularity
     popularity = known.min_popularity + INHERITED_POPULARITY * estimates.confidence * above_floor
     return ItemScoring(estimates, sources, popularity, np.zeros((len(items), len(scorer.terms))))
