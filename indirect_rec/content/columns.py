@@ -84,7 +84,7 @@ class TermColumn(Column):
         return list(map(normalise_text, map(without_markup, texts) if self.unwraps else texts))
 
     def labels(self, cell: Any) -> list[str]:
-        is_packed = self.unwraps and self.kind == "tags"
+        is_packed = self.unwraps and self.kind == "tags" and type(cell) is str
         return as_labels(unpacked(cell) if is_packed else cell, self.separator)
 
 

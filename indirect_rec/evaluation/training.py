@@ -61,13 +61,14 @@ def as_likes(events: pd.DataFrame, min_weight: float | None = None) -> pd.DataFr
     """Reduce events to the first of each pair, weighted about 1 if it is liked and -1 if not.
 
     Quantities, play counts and hours come in units that no fixed ALS settings suit, so a like
-    counts by the logarithm of its amount over the median amount. Ratings only tell the sign.
+    counts from 0 to 2, and 1 at the median amount. Ratings only tell the sign.
     """
     liked, confidence = is_liked(events, min_weight), 1.0
     if "weight" in events and "least_like" not in events and min_weight is None and liked.any():
         amounts = events.groupby(PAIR, sort=False)["weight"].transform("sum").clip(lower=0)
         median = amounts[liked & ~events.duplicated(PAIR)].median()
-        confidence = np.log2(1 + amounts / median)
+        # A steeper curve, such as the logarithm, lets bulk orders drown the ordinary ones.
+        confidence = 2 * np.sqrt(amounts) / (np.sqrt(amounts) + np.sqrt(median))
     likes = events.assign(weight=np.where(liked, confidence, -1.0))
     if "timestamp" in likes:
         likes = likes.sort_values("timestamp", kind="stable")

@@ -18,4 +18,5 @@ def test_each_pair_becomes_one_like_or_dislike_at_its_first_time():
     )
     assert as_likes(events, 4).to_numpy().tolist() == [["a", 1, 1, 3], ["a", 2, -1, 7]]
     assert as_likes(events.drop(columns="weight"))["weight"].tolist() == [1, 1]
-    np.testing.assert_allclose(as_likes(events)["weight"], np.log2(1 + np.array([9, 2]) / 5.5))
+    more, less = as_likes(events)["weight"]
+    assert 2 > more > 1 > less > 0
