@@ -150,6 +150,11 @@ def _as_table(rows: Iterable[Row], header: list[str], names: list[str]) -> pd.Da
         if cells != header:  # Files that were joined end to end repeat theirs.
             numbers.append(number)
             texts += map(sys.intern, map(str.strip, cells))  # A repeated id costs one pointer.
+    if short_rows == [*numbers[-1:]] and len(numbers) > 1 and not any(texts[1 - width :]):
+        raise FileError(
+            f"row {numbers[-1]} is only {texts[-width]!r:.60}. Delete it if it is a note, or check "
+            "that the file is whole."
+        )
     if short_rows:
         warnings.warn(
             f"{len(short_rows):,} rows have fewer cells than the header, first row "

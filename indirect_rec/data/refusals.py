@@ -112,7 +112,8 @@ def _mark(name: str, cells: Any, is_type: bool, refusals: Refusals) -> None:
     if doubtful:
         _warn(
             f"The column {name!r} isn't read, so events count as likes whether it says "
-            f"{examples(sorted(doubtful))} or anything else. If some mean no, leave them out."
+            f"{examples(sorted(doubtful))} or anything else. If some mean no, leave them out"
+            + (", or make this the weight column." if is_rating_name(name) else ".")
         )
 
 

@@ -68,6 +68,7 @@ def test_one_column_of_ids_is_not_split(file):
         ("a.csv", "item_id,title\n1,x\n2,y\n(2 rows)\n", "row 4 is '.2 rows.'"),
         ("a.csv", "item_id,title\n1,x\n2,y\nExported today,\n", "row 4 is only 'Exported today'"),
         ("a.csv", "item_id,title\n1,x\n2,y\nEND\n", "row 4 is only 'END'"),
+        ("a.csv", "item_id,title\n1,x\n2,y\n2\n", "row 4 is only '2'"),
         ("a.csv", "1,Heat,1995\n2,Ran,1985\n", "no header"),
         ("a.csv", "item_id title\n1 x\n", "--separator"),
         ("a.csv", "item_id,title\n1.23457E+12,x\n", "was rounded"),
@@ -79,7 +80,6 @@ def test_one_column_of_ids_is_not_split(file):
     ],
     ids=lambda value: value[:30],
 )
-@pytest.mark.filterwarnings("ignore:.*fewer cells")
 def test_the_true_cause_is_named(file, name, text, cause):
     with pytest.raises(FileError, match=cause):
         titles(file(text, name))
