@@ -62,8 +62,8 @@ def warn_of_small_times(cells: pd.Series, seconds: NDArray[np.float64]) -> None:
     is_number = pd.to_numeric(cells.dropna().head(1), errors="coerce").notna().all()
     if is_number and len(stated) and stated.min() >= 0 and stated.max() < EARLIEST_REAL_SECONDS:
         warnings.warn(
-            f"Column {cells.name!r} holds small numbers such as {stated.max():.10g}, which count as "
-            "seconds from 1970. If they are years or a spreadsheet's day numbers, save them as "
+            f"Column {cells.name!r} holds small numbers such as {stated.max():.10g}, which count "
+            "as seconds from 1970. If they are years or a spreadsheet's day numbers, save them as "
             "dates.",
             IndirectRecWarning,
             stacklevel=2,
