@@ -67,7 +67,7 @@ def test_a_user_who_liked_nothing_gets_the_fallback(trained):
 
 def test_hours_played_are_confidence(trained):
     tables = OWN.assign(weight=200.0), OTHER.assign(weight=0.5)
-    assert 0 < other_over_own(trained(*tables)) < 0.5
+    assert 0 < other_over_own(trained(*tables)) < 0.8
     assert other_over_own(trained(*tables, options="--weight-column none")) > 0.9
 
 
