@@ -195,11 +195,11 @@ def _kind_of_measures(name: str, values: list[Any], formats: tuple[str, ...]) ->
         return "date"
     if not _mostly(values, _is_number):
         return None
-    texts = Counter(value for value in values if isinstance(value, str))
-    if any(map(_PADDED_OR_LONG.fullmatch, texts)):
+    counts = Counter(value for value in values if isinstance(value, str))
+    if any(map(_PADDED_OR_LONG.fullmatch, counts)):
         return None
     units: Counter[str] = Counter()
-    for text, count in texts.items():
+    for text, count in counts.items():
         if (amount := read_amount(text)) and amount.unit:
             units[amount.unit] += count
     if units.total() - max(units.values(), default=0) > MAX_STRAYS * len(values):
