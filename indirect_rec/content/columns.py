@@ -28,6 +28,7 @@ Block = SparseRows | Floats
 
 # Longer text has enough words to match on; its n-grams would cost much and add little.
 SHORT_TEXT = 150
+_NUMBERS = {int, float, NoneType}
 BINS, BINS_TOUCHED, KNOTS = 21, 5, 201
 
 
@@ -135,9 +136,7 @@ class NumberColumn(Column):
         return [SparseRows.from_padded(bins, bumps)]
 
     def check(self, cells: Cells, is_new: bool) -> None:
-        if (cells.dtype != object and cells.ndim == 1) or {int, float, NoneType} >= {
-            *map(type, cells)
-        }:
+        if cells.ndim == 1 and (cells.dtype != object or {*map(type, cells.tolist())} <= _NUMBERS):
             return
         strays = as_objects(cells)[unread_rows(cells, self.spelling.read(cells))].tolist()
         if not strays:

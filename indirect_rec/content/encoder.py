@@ -117,9 +117,8 @@ class Encoder:
     def accepted(self, table: Table) -> Table:
         """New records under the catalogue's column names, unless a cell can't be read."""
         table = self._checked(self.renamed(table), True)
-        for column in self.columns:
-            is_time = column.name in TIME_COLUMNS and column.name in table.columns
-            if is_time and isinstance(column, NumberColumn):
+        for column in self._time_columns:
+            if column.name in table.columns:
                 cells, spelling = table.columns[column.name], column.spelling
                 table.columns[column.name] = with_order_settled(
                     cells, spelling.day_first, spelling.formats
@@ -127,11 +126,17 @@ class Encoder:
         return table
 
     @lazy
+    def _time_columns(self) -> list[NumberColumn]:
+        return [c for c in self.columns if c.name in TIME_COLUMNS and isinstance(c, NumberColumn)]
+
+    @lazy
     def _names_by_key(self) -> dict[str, str]:
         return {name_key(name): name for name in (*TIME_COLUMNS, *self.kinds)}
 
     def renamed(self, table: Table) -> Table:
         """`Title` is `title`. Where a record has both, the catalogue's own spelling counts."""
+        if table.columns.keys() <= self.kinds.keys():
+            return table
         columns = dict(table.columns)
         for given in sorted(table.columns.keys() - self.kinds.keys()):
             if (name := self._names_by_key.get(name_key(given), given)) != given:
@@ -143,7 +148,7 @@ class Encoder:
         return Table(table.ids, columns)
 
     def _checked(self, table: Table, is_new: bool) -> Table:
-        if is_new:
+        if is_new and not table.columns.keys() <= self.kinds.keys():
             self._check_columns(table)
         for column in self.columns:
             if column.name in table.columns:
@@ -161,7 +166,12 @@ class Encoder:
 
     def blocks(self, table: Table) -> list[Block]:
         """Each block's own unit-length rows, before weighting."""
-        blocks = [b for column in self.columns for b in column.encode(table.column(column.name))]
+        blocks: list[Block] = []
+        for column in self.columns:
+            if column.name in table.columns or type(column) not in (TermColumn, NumberColumn):
+                blocks += column.encode(table.column(column.name))
+            else:
+                blocks += [SparseRows.empty(len(table))] * len(column.blocks)
         return sorted(blocks, key=lambda block: not isinstance(block, SparseRows))
 
     def _check_columns(self, table: Table) -> None:

@@ -19,7 +19,7 @@ from indirect_rec.data.cells import (
     quoted,
     unread_rows,
 )
-from indirect_rec.data.event_columns import find_roles, is_rating_name
+from indirect_rec.data.event_columns import ROLES, find_roles, is_rating_name
 from indirect_rec.data.events import Events, check_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import id_array
@@ -63,8 +63,11 @@ def columns_and_roles(
     columns = frame_columns(events) or _record_columns(events, name)
     if aside:
         columns = {key: cells for key, cells in columns.items() if key not in aside}
-    chosen = {"item_id": id_column} if id_column in columns else {}
-    roles = find_roles(columns, chosen, prefers_ratings)
+    if columns.keys() <= ROLES.keys() and id_column == "item_id":  # A live event needs no search.
+        roles = dict(zip(columns, columns, strict=True))
+    else:
+        chosen = {"item_id": id_column} if id_column in columns else {}
+        roles = find_roles(columns, chosen, prefers_ratings)
     if "user_id" not in roles or "item_id" not in roles:
         raise EventError(
             f"The {name} have the columns {examples(columns, 10)}. They need user_id and item_id, "
@@ -86,7 +89,8 @@ def events_of(
     items = id_array(columns[roles["item_id"]], f"the {name}' {roles['item_id']}")
     if any(len(cells) != len(users) for cells in columns.values()):
         raise EventError(f"The {name}' columns differ in length. Give one value per event in each.")
-    weights, times = np.full(len(users), np.nan), np.full(len(users), np.nan)
+    weights = np.full(len(users), np.nan)
+    times = weights.copy()
     kinds = roles.get("kind")
     typed = kinds if "kind" in declared else None
     shown = _shown(columns[kinds]) if kinds and not typed else np.zeros(len(users), bool)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +33,7 @@ _DIGITS = {
     for mark, gap in {".": "[, ']", ",": "[. ']"}.items()
 }
 LONGEST_NUMBER = 64
+_NO_NUMBERS = (np.ndarray, np.datetime64, np.timedelta64, bytes)  # though `float` may take them
 
 
 class Amount(NamedTuple):
@@ -96,13 +96,13 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def _number(cell: Any, decimal: str | None, unit: str | None) -> float:
-    if cell is None:
-        return np.nan
+    if type(cell) is float or cell is None:
+        return np.nan if cell is None else cell
     if not isinstance(cell, str):
-        with suppress(TypeError, ValueError, OverflowError):
-            if not isinstance(cell, np.ndarray | np.datetime64 | np.timedelta64 | bytes):
-                return float(cell)
-        return np.nan
+        try:
+            return np.nan if isinstance(cell, _NO_NUMBERS) else float(cell)
+        except (TypeError, ValueError, OverflowError):
+            return np.nan
     if "_" not in cell and not (decimal == "," and "." in cell):
         try:
             return float(cell)

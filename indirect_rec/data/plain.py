@@ -54,6 +54,8 @@ def _vectors(matrix: NDArray[Any], name: str) -> NDArray[Any]:
 
 def plain(value: Any, name: str) -> Any:
     """A cell as None, a bool, a number, a text, a date or a list of these."""
+    if type(value) is float and value == value:
+        return value
     if type(value) is list and len(value) <= MAX_VECTOR_WIDTH and _are_plain(value):
         return value.copy()
     if isinstance(value, np.ndarray):
