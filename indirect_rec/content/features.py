@@ -60,6 +60,12 @@ class Features:
         dense = np.concatenate([piece.dense for piece in pieces])
         return cls(sparse, dense, pieces[0].sparse_edges, pieces[0].dense_edges)
 
+    def block_shares(self, rows: Rows) -> Floats:
+        """Each block's share of these items' content; zero where an item lacks the block."""
+        shares, edges = np.zeros((len(rows), self.n_blocks), np.float32), self.sparse_edges
+        _block_shares(*self.sparse.arrays, self.dense, edges, self.dense_edges, rows, shares)
+        return shares
+
     def block_products(self, items: Features, rows: Rows) -> Floats:
         """Each block's share of the cosine of item i with `items[rows[i, j]]`, as (i, j, block).
 
@@ -77,6 +83,28 @@ class Features:
             products,
         )
         return products.reshape(*rows.shape, self.n_blocks)
+
+
+@compiled
+def _block_shares(
+    indptr: Offsets,
+    indices: Indices,
+    data: Vector,
+    dense: Matrix,
+    sparse_edges: Offsets,
+    dense_edges: Offsets,
+    rows: Offsets,
+    shares: OutMatrix,
+) -> None:
+    for place, row in enumerate(rows):
+        block = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            while indices[entry] >= sparse_edges[block + 1]:
+                block += 1
+            shares[place, block] += data[entry] ** 2
+        for block in range(len(dense_edges) - 1):
+            for axis in range(dense_edges[block], dense_edges[block + 1]):
+                shares[place, len(sparse_edges) - 1 + block] += dense[row, axis] ** 2
 
 
 @compiled
