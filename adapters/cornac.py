@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any
 
@@ -59,6 +59,8 @@ def adapt(model: Any) -> BaseModel:
 def _read(model: Any, lineage: set[str]) -> BaseModel:
     users, items = slice(model.num_users), slice(model.num_items)
     scores = partial(_predict, model)
+    if "RecVAE" in lineage and model.recvae_model.training:  # Cornac 3.0 leaves its dropout on.
+        model.recvae_model = deepcopy(model.recvae_model).eval()
     if _has_own_ranking(model):
         return Predictor(scores, model.num_users, model.num_items)
     if "EASE" in lineage:

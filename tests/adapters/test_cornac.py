@@ -137,22 +137,22 @@ def test_an_approximate_model_is_read_through_to_its_factors():
     pytest.importorskip("annoy")
     train = training_set(planted())
     model = TestBPR().create(None).fit(train)
-    index = cornac.models.AnnoyANN(model, seed=0).fit(train)
+    index = cornac.models.AnnoyANN(model, seed=0)
+    index.build_index()
     np.testing.assert_array_equal(as_base_model(index).items, model.i_factors)
     with pytest.raises(ModelError, match="dropped its model"):
         as_base_model(copy.deepcopy(index))
 
 
 @pytest.mark.filterwarnings("ignore:The items' content predicts")
-def test_a_network_is_refused_while_its_dropout_is_on(tmp_path):
+def test_recvae_is_read_without_its_dropout(tmp_path):
     pytest.importorskip("torch")
     data = planted()
     model = cornac.models.RecVAE(hidden_dim=16, latent_dim=4, n_epochs=2, seed=0, verbose=False)
-    model.fit(training_set(data))
-    wrap(model, data.items, strategy="nearest").save(tmp_path / "rec")
+    model.fit(training_set(data)).recvae_model.eval()
     user, item = data.user_ids[0], data.item_ids[0]
     own = model.score(model.uid_map[user], model.iid_map[item])
-    assert load(tmp_path / "rec", model).score(user, item) == pytest.approx(own)
     model.recvae_model.train()
-    with pytest.raises(ModelError, match=r"must repeat.*eval\(\)"):
-        wrap(model, data.items)
+    wrap(model, data.items, strategy="nearest").save(tmp_path / "rec")
+    assert load(tmp_path / "rec", model).score(user, item) == pytest.approx(own)
+    assert model.recvae_model.training
