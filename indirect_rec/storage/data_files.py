@@ -6,7 +6,9 @@ import mmap
 import os
 import re
 import secrets
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -43,7 +45,16 @@ def write_durably(file: Path, content: bytes | bytearray | memoryview) -> None:
     with open(file, "xb") as stream:
         stream.write(content)
         stream.flush()
-        os.fsync(stream.fileno())
+        sync(stream.fileno())
+
+
+def sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Network file systems can't do more.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 class DataWriter:

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from indirect_rec.errors import StorageError, examples
-from indirect_rec.storage.data_files import NAME, write_durably
+from indirect_rec.storage.data_files import NAME, sync, write_durably
 from indirect_rec.storage.manifest import MANIFEST, Manifest, read_manifest
 
 _LOCK, _DRAFT = "writer.lock", "manifest.draft"
@@ -73,13 +73,14 @@ def _sweep(folder: Path) -> None:
         if spare:
             _flush(folder)  # or a power cut could bring back a manifest that lists them
         for name in spare:
-            (folder / name).unlink()
+            with suppress(OSError):
+                (folder / name).unlink()
 
 
 def _flush(folder: Path) -> None:
     if os.name == "posix":  # Windows can't open a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)

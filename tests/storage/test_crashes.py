@@ -54,6 +54,16 @@ def assert_tidy(folder):
     assert names == read_manifest(folder).files.keys()
 
 
+def test_a_spare_file_that_cannot_go_does_not_keep_the_others(tmp_path):
+    stuck = [tmp_path / f"0-{number:016x}.data" for number in range(0, 40, 2)]
+    spare = [tmp_path / f"0-{number:016x}.data" for number in range(1, 40, 2)]
+    for folder, file in zip(stuck, spare, strict=True):
+        folder.mkdir()  # which unlink refuses, as Windows does a mapped file
+        file.touch()
+    write(tmp_path, numbered(1), None)
+    assert not any(file.exists() for file in spare)
+
+
 @pytest.mark.parametrize("first_save", [False, True])
 def test_a_save_killed_at_any_point_leaves_the_old_copy_or_the_new(first_save, tmp_path):
     folder, outcomes = tmp_path / "model", []
