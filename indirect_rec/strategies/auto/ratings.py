@@ -37,6 +37,8 @@ TAIL_SLOPE, HEAD_SLOPE = 0.75, 0.15
 CAP = 0.5
 # An item's quality starts from this many average ratings, since most items have very few.
 QUALITY_SMOOTHING = 3
+# The shift costs the lists a little, so it must cut the squared error by this share.
+MIN_ERROR_CUT = 0.005
 
 
 @part("quality_shift")
@@ -79,8 +81,8 @@ def shifted_by_quality(
     scores: list[Floats],
     blend: Blend,
     regression: Regression,
-) -> tuple[QualityShift, list[Floats]]:
-    """The shift that suits the hidden items' appeals and qualities, and their scores with it."""
+) -> tuple[QualityShift | None, list[Floats]]:
+    """The shift that suits the hidden items, if it predicts them better, and their scores."""
 
     def predicted(fold: Fold) -> Floats:
         assert fold.past is not None
@@ -89,13 +91,15 @@ def shifted_by_quality(
 
     hidden = [(blend.appeals(each.evidence), predicted(each.fold)) for each in validations]
     shift = QualityShift.of(*np.hstack(hidden))
-    return shift, [matrix + shift(*items) for matrix, items in zip(scores, hidden, strict=True)]
+    shifted = [matrix + shift(*items) for matrix, items in zip(scores, hidden, strict=True)]
+    before, after = (by_ratings(known, validations, each)[2] for each in (scores, shifted))
+    return (shift, shifted) if after < (1 - MIN_ERROR_CUT) * before else (None, scores)
 
 
 def by_ratings(
     known: Known, validations: list[Validation], scores: list[Floats]
-) -> tuple[float, float]:
-    """The gain and offset that predict the hidden items' ratings with the least squared error."""
+) -> tuple[float, float, float]:
+    """The gain and offset that best predict the hidden items' ratings, and their squared error."""
     scale, terms, targets = known.feedback.scale, [], []
     assert scale is not None
     for validation, matrix in zip(validations, scores, strict=True):
@@ -115,4 +119,5 @@ def by_ratings(
     (ours, stds), wanted = np.hstack(terms, dtype=float), np.concatenate(targets)
     # Even where the blend says nothing of ratings, the least gain keeps its order.
     gain = max(np.linalg.lstsq(np.column_stack([ours, stds]), wanted)[0][0], GAINS[0])
-    return float(gain), float(stds @ (wanted - gain * ours) / max(stds @ stds, 1e-30))
+    offset = stds @ (wanted - gain * ours) / max(stds @ stds, 1e-30)
+    return float(gain), float(offset), float(np.sum((wanted - gain * ours - offset * stds) ** 2))

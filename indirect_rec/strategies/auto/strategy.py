@@ -113,7 +113,7 @@ def _choose(
     elif known.feedback.scale:
         if known.feedback.scale.is_stated:
             shift, scores = shifted_by_quality(known, validations, scores, blend, regression)
-        gain, offset = by_ratings(known, validations, scores)
+        gain, offset, _ = by_ratings(known, validations, scores)
     else:
         staged = zip(validations, unbiased_models, scores, strict=True)
         gain, offset = by_mixed_lists(
