@@ -35,6 +35,7 @@ OutHashes: TypeAlias = Annotated[NDArray[Any], types.uint64[::1]]
 OutMask: TypeAlias = Annotated[NDArray[Any], types.boolean[::1]]
 OutVector: TypeAlias = Annotated[NDArray[Any], types.float32[::1]]
 OutMatrix: TypeAlias = Annotated[NDArray[Any], types.float32[:, ::1]]
+OutDoubles: TypeAlias = Annotated[NDArray[Any], types.float64[:, ::1]]
 OutCube: TypeAlias = Annotated[NDArray[Any], types.float32[:, :, ::1]]
 OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
 

@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Rows
-from indirect_rec.numerics.kernels import Indices, OutIndices, OutOffsets, compiled
-from indirect_rec.numerics.rows import stacked, taken
+from indirect_rec.numerics.kernels import IndexMatrix, Indices, Offsets, Vector, compiled, helper
+from indirect_rec.numerics.rows import taken
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-
-# A table of this many numbers is copied whole in less time than reading through a patch costs.
-ALWAYS_COPIED = 1 << 17
 
 _NO_ROWS = np.zeros(0, np.int32)
 
@@ -23,10 +20,10 @@ _NO_ROWS = np.zeros(0, np.int32)
 @part("patched")
 @dataclass(eq=False, repr=False)
 class Patched:
-    """`base` is an array or `SparseRows`. `patch` holds the later values of `rows`.
+    """`base` is `SparseRows` or a matrix of floats. `patch` holds the later values of `rows`.
 
-    Every write copies the patch, and the patch is folded in when it outgrows the square root of
-    the table, which balances the two costs.
+    Every write copies the patch, and the patch is folded in when it outgrows a few times the
+    square root of the table, which balances the two costs.
     """
 
     base: Any
@@ -35,49 +32,112 @@ class Patched:
 
     @classmethod
     def of(cls, base: Any) -> Patched:
+        base = base if isinstance(base, SparseRows) else np.ascontiguousarray(base)
         return cls(base, _NO_ROWS, taken(base, _NO_ROWS))
 
     def __len__(self) -> int:
         return max(len(self.base), self.rows.item(-1) + 1 if len(self.rows) else 0)
 
     def take(self, rows: Rows) -> Any:
-        if not len(self.rows):
-            return taken(self.base, rows)
-        sources, order = np.empty(len(rows), np.int32), np.empty(len(rows), np.int64)
-        split = _split(self.rows, np.ascontiguousarray(rows, np.int32), sources, order)
-        if split == len(rows):
-            return taken(self.base, rows)
-        pieces = [taken(self.base, sources[:split]), taken(self.patch, sources[split:])]
-        return taken(stacked(pieces), order)
+        return _picked(self.base, self.patch, self.rows, np.ascontiguousarray(rows, np.int32))
 
     def with_rows(self, rows: Rows, values: Any) -> Patched:
         """Set distinct rows. Those past the end must continue the table without a gap."""
         if not len(rows):
             return self
-        if not len(self) and (rows[1:] > rows[:-1]).all():
-            return Patched.of(values)
-        both = np.concatenate([rows, self.rows])
-        rows, firsts = np.unique(both, return_index=True)
-        size = max(len(self.base), rows.item(-1) + 1)
-        cells = len(self.base.data) if isinstance(self.base, SparseRows) else self.base.size
-        if cells > ALWAYS_COPIED and len(rows) <= 4 * isqrt(size):
-            patch = taken(stacked([values, self.patch]), firsts)
-            return Patched(self.base, rows.astype(np.int32), patch)
-        order = np.arange(size)
-        order[rows] = len(self.base) + firsts
-        return Patched.of(taken(stacked([self.base, values, self.patch]), order))
+        if not len(self):
+            is_in_order = (rows[1:] > rows[:-1]).all()
+            return Patched.of(values if is_in_order else taken(values, rows.argsort()))
+        if not isinstance(values, SparseRows):
+            values = np.ascontiguousarray(values, self.base.dtype)
+        rows, sources = _merged(self.rows, np.ascontiguousarray(rows, np.int32))
+        changed = Patched(self.base, rows, _picked(self.patch, values, _NO_ROWS, sources))
+        if len(rows) <= 4 * isqrt(len(self.base)):
+            return changed
+        return Patched.of(changed.take(np.arange(len(changed))))
+
+
+def _picked(first: Any, second: Any, in_second: Rows, rows: Rows) -> Any:
+    """Rows of `first`, unless they are listed `in_second` or are a complement, `~row`, of it."""
+    if isinstance(first, SparseRows):
+        return SparseRows(*_pick_sparse(*first.arrays, *second.arrays, in_second, rows))
+    words = first.view(np.int32), second.view(np.int32)  # One loop then serves any kind of float.
+    return _pick_dense(*words, in_second, rows).view(first.dtype)
+
+
+@helper
+def _source(in_second: Any, row: int) -> int:
+    low, high = 0, len(in_second)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if in_second[middle] < row else (low, middle)
+    return ~low if low < len(in_second) and in_second[low] == row else row
 
 
 @compiled
-def _split(patched: Indices, rows: Indices, sources: OutIndices, order: OutOffsets) -> int:
-    """List the rows to read from the base, and then those from the patch. Return where they meet."""
-    front, back = 0, len(rows)
-    for asked in range(len(rows)):
-        found = np.searchsorted(patched, rows[asked])
-        if found < len(patched) and patched[found] == rows[asked]:
-            back -= 1
-            sources[back], order[asked] = found, back
+def _merged(old: Indices, new: Indices) -> tuple[Rows, Rows]:
+    """All the rows, ascending, and where each one's value is."""
+    rows, sources = np.empty((2, len(old) + len(new)), np.int32)
+    size = passed = 0
+    for given in np.argsort(new):
+        while passed < len(old) and old[passed] <= new[given]:
+            rows[size], sources[size] = old[passed], passed
+            size, passed = size + (old[passed] != new[given]), passed + 1
+        rows[size], sources[size] = new[given], ~given
+        size += 1
+    for rest in range(passed, len(old)):
+        rows[size], sources[size] = old[rest], rest
+        size += 1
+    return rows[:size], sources[:size]
+
+
+@compiled
+def _pick_dense(first: IndexMatrix, second: IndexMatrix, in_second: Indices, rows: Indices) -> Rows:
+    picked = np.empty((len(rows), first.shape[1]), np.int32)
+    for place in range(len(rows)):
+        source = _source(in_second, rows[place])
+        if source >= len(first):
+            raise IndexError("A row is past the end of the table.")
+        if source >= 0:
+            for axis in range(picked.shape[1]):
+                picked[place, axis] = first[source, axis]
         else:
-            sources[front], order[asked] = rows[asked], front
-            front += 1
-    return front
+            for axis in range(picked.shape[1]):
+                picked[place, axis] = second[~source, axis]
+    return picked
+
+
+@compiled
+def _pick_sparse(
+    first_indptr: Offsets,
+    first_indices: Indices,
+    first_data: Vector,
+    second_indptr: Offsets,
+    second_indices: Indices,
+    second_data: Vector,
+    in_second: Indices,
+    rows: Indices,
+) -> tuple[Rows, Rows, Any]:
+    indptr, sources = np.zeros(len(rows) + 1, np.int64), np.empty(len(rows), np.int64)
+    for place in range(len(rows)):
+        source = sources[place] = _source(in_second, rows[place])
+        if source >= len(first_indptr) - 1:
+            raise IndexError("A row is past the end of the table.")
+        if source >= 0:
+            indptr[place + 1] = indptr[place] + first_indptr[source + 1] - first_indptr[source]
+        else:
+            indptr[place + 1] = indptr[place] + second_indptr[-source] - second_indptr[~source]
+    indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+    for place, source in enumerate(sources):
+        to, length = np.uint64(indptr[place]), np.uint64(indptr[place + 1] - indptr[place])
+        if source >= 0:
+            start = np.uint64(first_indptr[source])
+            for step in range(length):
+                indices[to + step] = first_indices[start + step]
+                data[to + step] = first_data[start + step]
+        else:
+            start = np.uint64(second_indptr[~source])
+            for step in range(length):
+                indices[to + step] = second_indices[start + step]
+                data[to + step] = second_data[start + step]
+    return indptr, indices, data

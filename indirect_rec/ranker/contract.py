@@ -77,6 +77,11 @@ class Choices:
         return self._distinct[1]
 
     @lazy
+    def chosen(self) -> Rows:
+        """Which of `items` have a fresh entry."""
+        return np.bincount(self.slots[self.is_fresh]).nonzero()[0]
+
+    @lazy
     def _distinct(self) -> tuple[Rows, Rows]:
         return distinct(self.histories.indices)
 

@@ -5,17 +5,19 @@ The hidden layer is what lets a signal's weight depend on the visit and on the o
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from indirect_rec.arrays import Floats, Rows
-from indirect_rec.numerics.kernels import Matrix, OutVector, Vector, compiled
+from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.numerics.kernels import Matrix, Offsets, OutMatrix, OutVector, Vector, compiled
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.parts import part
 
-# Twice the units or twice the steps gained under 0.5% on the logs that these were chosen on.
+# More units gained nothing, and many more steps learn the practice log's own hits by heart.
 HIDDEN, STEPS = 16, 600
 # A step learns from a sample of each visit's shortlist: some chosen items, and many that weren't.
 VISITS_PER_STEP, CHOSEN, PASSED_OVER = 64, 8, 56
@@ -72,36 +74,51 @@ class Network:
         return slopes * (inputs - self.means), slopes @ self.means + active @ self.biases
 
 
-def train(examples: Examples, rng: np.random.Generator) -> Network:
-    """Adam, on standardised inputs, at a rate that falls to zero."""
-    sample = examples.inputs[:: len(examples.inputs) // 50_000 + 1]
+def train(examples: Examples, subsets: Sequence[Mask], rng: np.random.Generator) -> list[Network]:
+    """A network for each subset of the visits."""
+    sample = examples.inputs[:: len(examples.inputs) // 20_000 + 1]
     means, stds = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
     scales = np.where(stds > 1e-4, 1 / np.maximum(stds, 1e-4), 0)
-    # A last input of 1 carries the biases.
-    inputs = np.ones((len(examples.inputs), len(means) + 1), np.float32)
-    np.multiply(examples.inputs - means.astype(np.float32), scales, inputs[:, :-1])
+    generators = rng.spawn(len(subsets))
 
-    width = inputs.shape[1]
+    def learned(which: slice) -> Network:
+        subset, generator = subsets[which.start], generators[which.start]
+        weights = _minimised(examples, subset, np.array([means, scales], np.float32), generator)
+        hidden, linear, outputs = _unpacked(weights, len(means) + 1)
+        unscaled = hidden[:-1].T * scales
+        arrays = means, linear[:-1] * scales, unscaled, hidden[-1] - unscaled @ means, outputs
+        return Network(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    with threadpool_limits(1, "blas"):  # The products are too small to share out.
+        return in_chunks(learned, len(subsets), 1, "Learning to rank")
+
+
+def _minimised(
+    examples: Examples, subset: Mask, standardisation: Floats, rng: np.random.Generator
+) -> Floats:
+    """Adam, on standardised inputs, at a rate that falls to zero. A last input carries the biases."""
+    width = examples.inputs.shape[1] + 1
     weights = np.zeros(width * (HIDDEN + 1) + HIDDEN, np.float32)
-    hidden, linear, outputs = _unpacked(weights, width)
+    hidden, _, outputs = _unpacked(weights, width)
     hidden[:] = rng.standard_normal(hidden.shape) / width**0.5
     outputs[:] = 0.1 * rng.standard_normal(HIDDEN)
-    decay = PRIOR_STRENGTH / len(examples.starts)
-    gradient, first, second = np.zeros((3, len(weights)), np.float32)
-    rows, offsets = _draws(examples, rng)
-    with threadpool_limits(1, "blas"):  # The products are too small to share out.
-        for step in range(STEPS):
-            _fill_gradient(inputs.take(rows[step].ravel(), 0), offsets[step], weights, gradient)
-            gradient += decay * weights
-            first += 0.1 * (gradient - first)
-            second += 0.01 * (gradient**2 - second)
-            unbiased = (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
-            rate = LEARNING_RATE * min(1, 2 * (1 - step / STEPS)) * unbiased
-            weights -= rate * first / (np.sqrt(second) + 1e-8)
+    chances, decay = examples.weights * subset, np.float32(PRIOR_STRENGTH / subset.sum())
+    visits = rng.choice(len(chances), (STEPS, VISITS_PER_STEP), p=chances / chances.sum())
+    phases = rng.random((STEPS, VISITS_PER_STEP, 2), np.float32)
 
-    unscaled = hidden[:-1].T * scales
-    arrays = means, linear[:-1] * scales, unscaled, hidden[-1] - unscaled @ means, outputs
-    return Network(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+    gradient, first, second = np.zeros((3, len(weights)), np.float32)
+    offsets = np.empty((VISITS_PER_STEP, CHOSEN + PASSED_OVER), np.float32)
+    batch = np.ones((offsets.size, width), np.float32)
+    for step in range(STEPS):
+        _draw(*examples[:-1], visits[step], phases[step], standardisation, batch, offsets)
+        _fill_gradient(batch, offsets, weights, gradient)
+        gradient += decay * weights
+        first += 0.1 * (gradient - first)
+        second += 0.01 * (gradient**2 - second)
+        unbiased = (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
+        rate = LEARNING_RATE * min(1, 2 * (1 - step / STEPS)) * unbiased
+        weights -= rate * first / (np.sqrt(second) + 1e-8)
+    return weights
 
 
 def _unpacked(flat: Floats, width: int) -> tuple[Floats, Floats, Floats]:
@@ -109,19 +126,32 @@ def _unpacked(flat: Floats, width: int) -> tuple[Floats, Floats, Floats]:
     return flat[:edge].reshape(width, HIDDEN), flat[edge : edge + width], flat[edge + width :]
 
 
-def _draws(examples: Examples, rng: np.random.Generator) -> tuple[Rows, Floats]:
-    """For each step and visit: the rows drawn, and the log of how many rows each stands for."""
-    chances = examples.weights / examples.weights.sum()
-    visits = rng.choice(len(chances), (STEPS, VISITS_PER_STEP, 1), p=chances)
-    n_chosen = examples.n_chosen[visits]
-    groups = (0, n_chosen, CHOSEN), (n_chosen, examples.n_items[visits] - n_chosen, PASSED_OVER)
-    rows, offsets = [], []
-    for first, size, n in groups:
-        # Evenly spaced from a random start, which covers a shortlist better than free draws.
-        places = (rng.random(visits.shape) + np.arange(n)) * (size / n)
-        rows.append(examples.starts[visits] + first + places.astype(np.int32))
-        offsets.append(np.log(size / n, dtype=np.float32).repeat(n, axis=2))
-    return examples.order[np.concatenate(rows, axis=2)], np.concatenate(offsets, axis=2)
+@compiled
+def _draw(
+    inputs: Matrix,
+    order: Offsets,
+    starts: Offsets,
+    n_chosen: Offsets,
+    n_items: Offsets,
+    visits: Offsets,
+    phases: Matrix,
+    standardisation: Matrix,
+    batch: OutMatrix,
+    offsets: OutMatrix,
+) -> None:
+    """Fill a batch, and `offsets` with the log of how many items each of its rows stands for."""
+    means, scales, filled = standardisation[0], standardisation[1], 0
+    for place, visit in enumerate(visits):
+        first, size, n, column = starts[visit], n_chosen[visit], CHOSEN, 0
+        for phase in phases[place]:
+            offsets[place, column : column + n] = np.log(size / n)
+            for drawn in range(n):
+                # Evenly spaced from a random start, which covers a list better than free draws.
+                row = order[first + int((phase + drawn) * size / n)]
+                for axis in range(len(means)):
+                    batch[filled, axis] = (inputs[row, axis] - means[axis]) * scales[axis]
+                filled += 1
+            first, size, n, column = first + size, n_items[visit] - size, PASSED_OVER, n
 
 
 def _fill_gradient(inputs: Floats, offsets: Floats, weights: Floats, gradient: Floats) -> None:

@@ -61,6 +61,8 @@ class Tracker:
         if not len(users):
             return self
         histories, longer, is_fresh = self.histories.extended(users, items, times)
+        if not is_fresh.any():
+            return replace(self, histories=histories)
         clock = self.clock.advanced(times) if self.is_timed else self.clock
         times = longer.data + np.float64(histories.origin)
         choices = Choices(longer, is_fresh, times, np.minimum(clock.at(times), clock.latest), clock)

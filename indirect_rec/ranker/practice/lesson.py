@@ -63,10 +63,11 @@ def learn(
     served = replay(plan, world, tracker)
 
     is_judged = plan.users % JUDGED_ONE_IN == 0
-    examples = _examples(served, plan, ~is_judged)
-    if not len(examples.starts):
+    examples, visits = _examples(served, plan)
+    if is_judged[visits].all():
         return TOO_LITTLE
-    network = train(examples, rng)
+    # A second network learns from the judged visits too, and the two even out each other's luck.
+    network, second = train(examples, [~is_judged[visits], visits >= 0], rng)
     held_out = _HeldOut.of(served, plan, is_judged)
     ours, by_score = (
         held_out.ndcg(network.scores(held_out.inputs.T)),
@@ -76,8 +77,7 @@ def learn(
         return NoRanker("the ranker didn't clearly beat the score on held-out events")
     names = [signal.name for signal in tracker.signals]
     return Lesson(
-        # A second network learns from the judged visits too, and the two even out each other's luck.
-        network=network.averaged(train(_examples(served, plan, plan.users >= 0), rng)),
+        network=network.averaged(second),
         setting=replace(setting, sampled=sampled),
         tempo=plan.clock.tempo,
         influence=dict(zip(names, held_out.influence(network, served.counts), strict=True)),
@@ -108,15 +108,16 @@ def _sample(likes: Likes, known: TrainingView, is_timed: bool) -> tuple[Likes, f
     return likes.take(order), float(is_kept.mean())
 
 
-def _examples(served: Served, plan: Plan, is_taught: Mask) -> Examples:
+def _examples(served: Served, plan: Plan) -> tuple[Examples, Rows]:
+    """The visits that tell chosen items from others, and which of the plan's they are."""
     lengths = served.lengths
     visits = np.arange(len(lengths)).repeat(lengths)
     n_chosen = np.bincount(visits, served.is_chosen, len(lengths)).astype(int)
-    kept = np.flatnonzero(is_taught & (n_chosen > 0) & (n_chosen < lengths))
+    kept = np.flatnonzero((n_chosen > 0) & (n_chosen < lengths))
     worth = np.minimum(n_chosen[kept], TOP) / ideal_dcg(plan.wanted.lengths[kept], TOP)
     order = np.argsort(2 * visits + ~served.is_chosen, kind="stable")
     starts = offsets(lengths)[kept]
-    return Examples(served.inputs, order, starts, n_chosen[kept], lengths[kept], worth)
+    return Examples(served.inputs, order, starts, n_chosen[kept], lengths[kept], worth), kept
 
 
 @dataclass(eq=False, repr=False)

@@ -58,9 +58,9 @@ class Audience(RankSignal):
         return Audience(fades_for(setting, TASTE, MOOD), Patched.of(vectors))
 
     def with_items(self, items: Arrivals) -> Audience:
-        known, first = items.neighbours, items.numbers[items.is_first]
+        first = items.numbers[items.is_first]
         # Only the known items' rows are read, and those always stay in the base.
-        vectors = unit(known @ self.vectors.base)
+        vectors = unit(items.neighbours @ self.vectors.base)
         nobody = np.zeros((len(first), vectors.shape[1] + 1), np.float32)
         return replace(
             self,
@@ -69,10 +69,10 @@ class Audience(RankSignal):
         )
 
     def with_events(self, choices: Choices) -> Audience:
-        sums, indptr = np.array(self.sums.take(choices.items)), choices.histories.indptr
+        sums, indptr = self.sums.take(choices.items), choices.histories.indptr
         vectors = self.vectors.take(choices.items)
         _add_tastes(indptr, choices.slots, choices.is_fresh, vectors, self.fades.item(0), sums)
-        chosen = np.flatnonzero(np.bincount(choices.slots[choices.is_fresh]))
+        chosen = choices.chosen
         return replace(self, sums=self.sums.with_rows(choices.items[chosen], sums[chosen]))
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:

@@ -21,7 +21,7 @@ from indirect_rec.numerics.patched import Patched
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LONGEST_SILENCE
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
-from indirect_rec.ranker.signals.leaders import leading
+from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 from indirect_rec.ranker.signals.visit import absences
 
 NEWEST = 30
@@ -45,7 +45,7 @@ class Age(RankSignal):
     crowd_tick: float = -np.inf
     # For each item: when it was published, and its prior, which lasts until its first event.
     items: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 2))))
-    newest: Rows = field(default_factory=lambda: np.zeros(0, np.int32))
+    newest: Leaders = NO_LEADERS
 
     def start(self, setting: Setting, model: ModelView) -> Age | None:
         if setting.span is None:
@@ -72,12 +72,16 @@ class Age(RankSignal):
         return self._with_rows(choices.items[changed], rows) if len(changed) else self
 
     def _with_rows(self, numbers: Rows, rows: Floats) -> Age:
-        items, among = self.items.with_rows(numbers, rows), np.union1d(self.newest, numbers)
-        return replace(self, items=items, newest=leading(among, items.take(among)[:, 0]))
+        items, newest = (
+            self.items.with_rows(numbers, rows),
+            self.newest.updated(numbers, rows[:, 0]),
+        )
+        return replace(self, items=items, newest=newest)
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
-        newest = self.newest if among is None else leading(among, self.items.take(among)[:, 0])
-        return [(newest, NEWEST)]
+        if among is None:
+            return [(self.newest.items, NEWEST)]
+        return [(NO_LEADERS.updated(among, self.items.take(among)[:, 0]).items, NEWEST)]
 
     def priors(self, visits: Visits, shortlists: Shortlists) -> Floats:
         """A bulk import must not flood the lists, as if each of its items were the day's news."""

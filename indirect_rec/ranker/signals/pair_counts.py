@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.numerics.kernels import (
+    Flags,
     IndexMatrix,
     Indices,
     Offsets,
     OutCube,
     OutIndexMatrix,
-    OutIndices,
     OutMatrix,
-    OutOffsets,
     OutVector,
+    Times,
     Vector,
     compiled,
     helper,
@@ -33,26 +33,34 @@ MAX_PARTNERS, MIN_PARTNERS, MAX_COUNTS = 192, 16, 1 << 24
 NEGLIGIBLE = 0.01
 
 
-def count_pairs(
-    choices: Choices, weights: Floats, back: int, ahead: int, earlier: SparseRows, n_items: int
-) -> tuple[SparseRows, Floats]:
-    """Add pairs to the `earlier` rows of `choices.items`, and say how much each row gained.
+class Pairs(NamedTuple):
+    """Entries of histories, each paired with those from `back` before it to `ahead` after it."""
 
-    A pair has the weight of its later entry. A row that gained nothing comes back empty.
-    """
-    histories, n_rows = choices.histories, len(choices.items)
-    entries = np.arange(len(choices.slots) + 1)
-    by_item = SparseRows(entries, choices.slots, weights.astype(np.float32)).transposed(n_rows)
-    kept = int(np.clip(MAX_COUNTS // n_items, MIN_PARTNERS, MAX_PARTNERS))
-    room = np.minimum(earlier.lengths + by_item.lengths * (back + ahead), kept).sum()
-    indptr, added = np.zeros(n_rows + 1, np.int64), np.zeros(n_rows, np.float32)
-    indices, data = np.empty(room, np.int32), np.empty(room, np.float32)
-    _count(
-        histories.indptr, histories.indices, histories.owners.astype(np.int32),
-        weights.astype(np.float32), by_item.indptr, by_item.indices, back, ahead,
-        *earlier.arrays, kept, np.zeros(n_items, np.float32), indptr, indices, data, added,
-    )  # fmt: skip
-    return SparseRows(indptr, indices[: indptr[-1]], data[: indptr[-1]]), added
+    histories: SparseRows  # their data are weights; a pair has that of its later entry
+    owners: Rows
+    starts: Rows  # for each item that has pairs, where its `entries` start
+    entries: Rows
+    back: int
+    ahead: int
+
+
+def pairs_to_count(choices: Choices, weights: Floats, back: int, ahead: int) -> tuple[Rows, Pairs]:
+    """The items that have a pair with a fresh entry, and those pairs."""
+    histories = choices.histories.with_data(weights)
+    slots, *grouped = _group(
+        histories.indptr, choices.slots, choices.is_fresh, len(choices.items), back, ahead
+    )
+    return choices.items[slots], Pairs(histories, grouped[0], grouped[1], grouped[2], back, ahead)
+
+
+def count_pairs(
+    pairs: Pairs, earlier: SparseRows, kept: Floats, n_items: int
+) -> tuple[SparseRows, Floats]:
+    """Add pairs to the `kept` share of their items' `earlier` rows, and say what each row gained."""
+    most = min(max(MAX_COUNTS // n_items, MIN_PARTNERS), MAX_PARTNERS)
+    sums = np.zeros(n_items, np.float32)
+    *rows, added = _count(*pairs.histories.arrays, *pairs[1:], *earlier.arrays, kept, most, sums)
+    return SparseRows(*rows), added
 
 
 def best_partners(
@@ -76,54 +84,93 @@ def partner_shares(
 
 
 @compiled
+def _group(
+    indptr: Offsets, slots: Indices, is_fresh: Flags, n_slots: int, back: int, ahead: int
+) -> tuple[Rows, Rows, Rows, Rows]:
+    """A counting sort, by item, of the entries that are near a fresh one."""
+    owners, counts = np.full(len(slots), -1, np.int32), np.zeros(n_slots, np.int64)
+    for user in range(len(indptr) - 1):
+        first, last = indptr[user], indptr[user + 1] - 1
+        for entry in range(first, last + 1):
+            has_later = entry < last and is_fresh[min(entry + ahead, last)]
+            if has_later or (back > 0 and entry > first and is_fresh[entry]):
+                owners[entry] = user
+                counts[slots[entry]] += 1
+    used, size = np.nonzero(counts)[0], 0
+    starts = np.zeros(len(used) + 1, np.int64)
+    for row, slot in enumerate(used):
+        counts[slot], size = size, size + counts[slot]
+        starts[row + 1] = size
+    entries = np.empty(size, np.int32)
+    for entry in range(len(slots)):
+        if owners[entry] >= 0:
+            entries[counts[slots[entry]]] = entry
+            counts[slots[entry]] += 1
+    return used, owners, starts, entries
+
+
+@compiled
 def _count(
     indptr: Offsets,
     items: Indices,
-    owners: Indices,
     weights: Vector,
-    entry_indptr: Offsets,
+    owners: Indices,
+    starts: Offsets,
     entries: Indices,
     back: int,
     ahead: int,
     old_indptr: Offsets,
     old_partners: Indices,
     old_counts: Vector,
-    kept: int,
+    kept: Times,
+    most: int,
     sums: OutVector,
-    new_indptr: OutOffsets,
-    partners: OutIndices,
-    counts: OutVector,
-    added: OutVector,
-) -> None:
-    touched, size = np.empty(len(sums) + 1, np.int32), 0
-    best, chosen = np.empty((1, kept), np.float32), np.empty((1, kept), np.int32)
-    for row in range(len(added)):
-        n_touched, total = 0, np.float32(0)
-        for entry in entries[entry_indptr[row] : entry_indptr[row + 1]]:
+) -> tuple[Rows, Rows, Floats, Floats]:
+    room = min(len(old_partners) + len(entries) * (back + ahead), most * len(kept))
+    partners, counts = np.empty(room, np.int32), np.empty(room, np.float32)
+    new_indptr, added = np.zeros(len(kept) + 1, np.int64), np.zeros(len(kept))
+    touched, strengths, size = np.empty(len(sums) + 1, np.int32), np.empty_like(sums), 0
+    for row in range(len(kept)):
+        n_touched = 0
+        for old in range(np.uint64(old_indptr[row]), np.uint64(old_indptr[row + 1])):
+            count = np.float32(kept[row]) * old_counts[old]
+            touched[n_touched], sums[np.uint32(old_partners[old])] = old_partners[old], count
+            n_touched += count > 0
+        for entry in entries[starts[row] : starts[row + 1]]:
             first, last = indptr[owners[entry]], indptr[owners[entry] + 1] - 1
+            total = np.float32(0)
             for other in range(max(entry - back, first), min(entry + ahead, last) + 1):
-                weight, partner = weights[max(entry, other)], np.uint32(items[other])
+                weight, partner = weights[np.uint64(max(entry, other))], np.uint32(items[other])
                 if other != entry and weight > 0:
                     touched[n_touched] = partner
                     n_touched += sums[partner] == 0
                     sums[partner] += weight
                     total += weight
-        if n_touched:
-            for old in range(old_indptr[row], old_indptr[row + 1]):
-                partner = np.uint32(old_partners[old])
-                touched[n_touched] = partner
-                n_touched += sums[partner] == 0 and old_counts[old] > 0
-                sums[partner] += old_counts[old]
-            width = min(n_touched, kept)
-            best[0, :width], chosen[0, :width] = 0, -1
-            for partner in touched[:n_touched]:
-                if sums[partner] > best[0, 0]:
-                    replace_worst(best, chosen, 0, width, sums[partner], partner)
-                sums[partner] = 0
-            for place in range(width):
-                partners[size + place], counts[size + place] = chosen[0, place], best[0, place]
-            size += width
-        new_indptr[row + 1], added[row] = size, total
+            added[row] += total
+        for place in range(n_touched):
+            strengths[place], sums[touched[place]] = sums[touched[place]], 0
+        floor, stop = _nth_largest(strengths[:n_touched], most + 1), size + most
+        for is_tie in (False, True):  # Those at the floor take what room is left.
+            for place in range(n_touched):
+                if size < stop and (
+                    strengths[place] == floor if is_tie else strengths[place] > floor
+                ):
+                    partners[size], counts[size] = touched[place], strengths[place]
+                    size += 1
+        new_indptr[row + 1] = size
+    return new_indptr, partners[:size], counts[:size], added
+
+
+@helper
+def _nth_largest(values: Any, n: int) -> Any:
+    """Of positive values, or zero if there are fewer. It bisects their bits, with no branches."""
+    bits, found = values.view(np.int32), np.zeros(1, np.int32)
+    for place in range(30 if len(values) >= n else -1, -1, -1):
+        trial, reached = np.int32(found[0] | 1 << place), np.int32(0)
+        for entry in range(len(bits)):
+            reached = np.int32(reached + (bits[entry] >= trial))
+        found[0] = trial if reached >= n else found[0]
+    return found.view(np.float32)[0]
 
 
 @helper

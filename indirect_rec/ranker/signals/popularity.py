@@ -8,10 +8,11 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.kernels import Flags, Indices, OutDoubles, Times, compiled
 from indirect_rec.numerics.patched import Patched
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
-from indirect_rec.ranker.signals.leaders import leading
+from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 
 # Half-lives run from half a tick to the whole log, in steps that are small enough to show a slope.
 N_HALF_LIVES = 7
@@ -35,14 +36,14 @@ class Popularity(RankSignal):
     rates: Floats = field(default_factory=lambda: np.zeros(1))
     sampled: float = 1.0
     sums: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 1))))
-    leaders: tuple[Rows, ...] = ()
+    leaders: tuple[Leaders, ...] = ()
 
     def start(self, setting: Setting, model: ModelView) -> Popularity:
         rates, sources = np.zeros(1), UNTIMED_SOURCES
         if setting.span is not None:
             rates, sources = np.log(2) / np.geomspace(0.5, setting.span, N_HALF_LIVES), SOURCES
         nothing = Patched.of(np.zeros((0, len(rates))))
-        return Popularity(rates, setting.sampled, nothing, (np.zeros(0, np.int32),) * len(sources))
+        return Popularity(rates, setting.sampled, nothing, (NO_LEADERS,) * len(sources))
 
     def with_items(self, items: Arrivals) -> Popularity:
         numbers = items.numbers[items.is_first]
@@ -50,22 +51,22 @@ class Popularity(RankSignal):
         return replace(self, sums=self.sums.with_rows(numbers, never))
 
     def with_events(self, choices: Choices) -> Popularity:
-        slots, latest = choices.slots[choices.is_fresh], choices.clock.latest
-        ago = choices.ticks[choices.is_fresh] - latest
-        chosen = np.flatnonzero(np.bincount(slots))
-        weights = choices.weights[choices.is_fresh] if self.rates.any() else 1
-        counts = [np.bincount(slots, weights * np.exp(rate * ago))[chosen] for rate in self.rates]
-        items = choices.items[chosen]
-        with np.errstate(divide="ignore"):
-            added = np.log(self.sampled * np.transpose(counts)) + self.rates * latest
-        sums = self.sums.with_rows(items, np.logaddexp(self.sums.take(items), added))
-        # Sums only grow, so a new leader must be among the items just chosen.
-        leaders = self._leaders(sums, np.unique(np.concatenate([items, *self.leaders])))
-        return replace(self, sums=sums, leaders=leaders)
+        counts, latest = np.zeros((len(choices.items), len(self.rates))), choices.clock.latest
+        weights = choices.weights if len(self.rates) > 1 else np.ones(len(choices.ticks))
+        _count(choices.slots, choices.is_fresh, weights, latest - choices.ticks, self.rates, counts)
+        items = choices.items[choices.chosen]
+        added = np.log(self.sampled * counts[choices.chosen] + 1e-300) + self.rates * latest
+        values = np.logaddexp(self.sums.take(items), added)
+        pairs = zip(self.leaders, self._sources, strict=True)
+        leaders = tuple(each.updated(items, values[:, column]) for each, column in pairs)
+        return Popularity(self.rates, self.sampled, self.sums.with_rows(items, values), leaders)
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
-        leaders = self.leaders if among is None else self._leaders(self.sums, among)
-        return list(zip(leaders, self._sources.values(), strict=True))
+        leaders, sources = self.leaders, self._sources
+        if among is not None:
+            values = self.sums.take(among)
+            leaders = tuple(NO_LEADERS.updated(among, values[:, column]) for column in sources)
+        return [(each.items, n) for each, n in zip(leaders, sources.values(), strict=True)]
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
         sums = self.sums.take(shortlists.items) - self.rates * visits.clock.latest
@@ -75,6 +76,13 @@ class Popularity(RankSignal):
     def _sources(self) -> dict[int, int]:
         return SOURCES if len(self.rates) > 1 else UNTIMED_SOURCES
 
-    def _leaders(self, sums: Patched, among: Rows) -> tuple[Rows, ...]:
-        values = sums.take(among)
-        return tuple(leading(among, values[:, column]) for column in self._sources)
+
+@compiled
+def _count(
+    slots: Indices, is_fresh: Flags, weights: Times, ago: Times, rates: Times, counts: OutDoubles
+) -> None:
+    for entry in range(len(slots)):
+        for column in range(len(rates) if is_fresh[entry] else 0):
+            exponent = rates[column] * ago[entry]
+            if exponent < 30:  # Older events add nothing that the floor wouldn't hide.
+                counts[slots[entry], column] += weights[entry] * np.exp(-exponent)

@@ -14,7 +14,12 @@ from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for
-from indirect_rec.ranker.signals.pair_counts import best_partners, count_pairs, partner_shares
+from indirect_rec.ranker.signals.pair_counts import (
+    best_partners,
+    count_pairs,
+    pairs_to_count,
+    partner_shares,
+)
 
 # An item's counts are shares of their total plus this, so that one pair alone says little.
 PRIOR_PAIRS = 2.0
@@ -22,7 +27,6 @@ PRIOR_PAIRS = 2.0
 FLOOR = 1e-3
 # Likes this close in a history count as chosen together. Without an order any two do, as far as
 # this budget of pairs allows.
-BW = 1
 NEAR, MAX_PAIRS, FARTHEST = 12, 30_000_000, 100
 
 
@@ -49,22 +53,17 @@ class _Pairs(RankSignal):
         )
 
     def with_events(self, choices: Choices) -> Self:
-        latest = choices.clock.latest
-        weights = np.exp(self.rate * (choices.ticks - latest)) * choices.is_fresh
-        weights *= choices.weights**BW
-        ticks, totals = self.totals.take(choices.items).T
+        latest, back = choices.clock.latest, self.window * self.looks_back
+        weights = np.exp(self.rate * (choices.ticks - latest)) * choices.is_fresh * choices.weights
+        items, pairs = pairs_to_count(choices, weights, back, self.window)
+        ticks, totals = self.totals.take(items).T
         kept = np.exp(self.rate * (ticks - latest))
-        earlier = self.partners.take(choices.items).scaled(kept)
-        back = self.window * self.looks_back
-        partners, added = count_pairs(
-            choices, weights, back, self.window, earlier, len(self.partners)
-        )
-        changed = np.flatnonzero(added)
-        stamped = np.column_stack([np.full(len(changed), latest), (kept * totals + added)[changed]])
+        partners, added = count_pairs(pairs, self.partners.take(items), kept, len(self.partners))
+        stamped = np.column_stack([np.full(len(items), latest), kept * totals + added])
         return replace(
             self,
-            partners=self.partners.with_rows(choices.items[changed], partners.take(changed)),
-            totals=self.totals.with_rows(choices.items[changed], stamped),
+            partners=self.partners.with_rows(items, partners),
+            totals=self.totals.with_rows(items, stamped),
         )
 
     def suggestions(self, visits: Visits) -> Rows:
