@@ -440,7 +440,7 @@ class Recommender:
     # Saving and sharing
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
-        """Write a folder, atomically. To replace a version that it hasn't read takes `overwrite`."""
+        """Write a folder, atomically. Replacing a version that it hasn't read takes `overwrite`."""
         self._live.save(path, overwrite, self._clock())
 
     def refresh(self, *, discard_changes: bool = False, model: Any = None) -> bool:

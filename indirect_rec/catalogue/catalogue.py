@@ -162,8 +162,9 @@ class Catalogue:
 
     def swept(self, were_clicked: Callable[[NDArray[Any]], Mask], now: float) -> Catalogue:
         """Clear the departed items out of each segment that they have come to dominate."""
-        for number in range(self._first_active, len(self.segments)):
-            segment = self.segments[number]
+        for number, segment in enumerate(self.segments):
+            if not number or len(segment) <= RECENTLY_RETIRED or segment.is_archive:
+                continue
             departed = np.count_nonzero(self.status[number]) + segment.n_expired(now)
             if departed > max(len(segment) // 2, 2 * RECENTLY_RETIRED):
                 return self._without_retired(number, were_clicked, now).swept(were_clicked, now)

@@ -46,7 +46,7 @@ class Events:
         return len(self.users)
 
     def take(self, rows: Rows | Mask) -> Events:
-        return Events(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Events(*(getattr(self, name)[rows] for name in _COLUMNS))
 
     @classmethod
     def stack(cls, pieces: Sequence[Events]) -> Events:
@@ -54,7 +54,10 @@ class Events:
             return pieces[0]
         if not pieces:
             return cls(*(np.zeros(0, dtype) for dtype in (int, int, float, float, bool)))
-        return cls(*(np.concatenate([getattr(p, f.name) for p in pieces]) for f in fields(cls)))
+        return cls(*(np.concatenate([getattr(p, name) for p in pieces]) for name in _COLUMNS))
+
+
+_COLUMNS = [field.name for field in fields(Events)]
 
 
 def is_matrix(events: Any) -> bool:

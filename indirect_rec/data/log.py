@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from itertools import takewhile
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from indirect_rec.caching import derived, lazy
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import IdMap
+from indirect_rec.data.run_sums import has_sums, inherit_sums
 from indirect_rec.numerics.sparse import offsets
 from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
@@ -21,22 +24,39 @@ from indirect_rec.parts import part
 # A merged run is indexed and saved anew, and indexing holds the interpreter's lock. So no merge
 # exceeds this many events, or, to keep the runs few, this share of a very long log.
 LONGEST_MERGE, LARGEST_MERGED_SHARE = 1 << 16, 1 / 8
+# Indexing a run of up to this many events takes about as long as one request.
+SHORT_RUN = 256
 
 
-class _Histories(NamedTuple):
-    """The rows of one run's clicks, by user and then by time."""
+class _Groups(NamedTuple):
+    """The rows of one run's clicks, by user or by item, and then by time."""
 
-    users: IdMap
-    groups: dict[Id, int]
+    ids: IdMap
+    numbers: dict[Id, int]
     starts: Rows
     rows: Rows
 
     @classmethod
-    def of(cls, run: Events) -> _Histories:
-        rows = np.flatnonzero(~run.shown)
-        codes, distinct = pd.factorize(run.users[rows])
-        users, order = IdMap(distinct), np.lexsort((run.times[rows], codes))
-        return cls(users, users.lookup, offsets(np.bincount(codes)), rows[order])
+    def of(cls, run: Events, column: NDArray[Any]) -> _Groups:
+        rows = (~run.shown).nonzero()[0]
+        codes, distinct = pd.factorize(column[rows])
+        ids, order = IdMap(distinct), np.lexsort((run.times[rows], codes))
+        return cls(ids, ids.lookup, offsets(np.bincount(codes)), rows[order])
+
+
+def _by_user(run: Events) -> _Groups:
+    return _Groups.of(run, run.users)
+
+
+def _by_item(run: Events) -> _Groups:
+    return _Groups.of(run, run.items)
+
+
+class Clicks(NamedTuple):
+    items: Rows  # into the items that were asked for
+    users: NDArray[Any]
+    weights: Floats
+    times: Floats
 
 
 @part("event_log")
@@ -59,16 +79,38 @@ class EventLog:
         runs = (*self.runs, events)
         sizes = [len(run) for run in runs]
         first = first_to_merge(sizes, max(LONGEST_MERGE, LARGEST_MERGED_SHARE * sum(sizes)))
-        return EventLog((*runs[:first], Events.stack(runs[first:])))
+        merged = Events.stack(runs[first:])
+        inherit_sums(merged, runs[first:])
+        return EventLog((*runs[:first], merged))
+
+    def index_long_runs(self) -> None:
+        """For whoever makes a log to call, so that no reader has to wait for it."""
+        for run in self.runs:
+            if len(run) > SHORT_RUN:
+                derived(run, _by_user)
+
+    def inherit_from(self, earlier: EventLog) -> None:
+        """Take over the sums of a log that this one continues, although it was read anew."""
+        shared = sum(map(is_, self.runs, earlier.runs))
+        if shared == len(self.runs):
+            return
+        run, start, pieces = self.runs[shared], 0, []
+        for piece in takewhile(has_sums, earlier.runs[shared:]):
+            if not _holds(run, start, piece):
+                break
+            pieces.append(piece)
+            start += len(piece)
+        if pieces:
+            inherit_sums(run, pieces)
 
     @lazy
     def clickers(self) -> list[IdMap]:
-        """The users who clicked in each run. Asking for them indexes any run that is new."""
-        return [index.users for _, index in self._indexed_runs]
+        """The users who clicked in each run."""
+        return [index.ids for _, index in self._indexed_runs]
 
     def has_user(self, user: Id) -> bool:
         for _, index in self._indexed_runs:  # noqa: SIM110 - any() takes twice as long
-            if user in index.groups:
+            if user in index.numbers:
                 return True
         return False
 
@@ -87,19 +129,40 @@ class EventLog:
         items = np.concatenate([run.items[rows] for run, rows in found])
         return items[order], np.concatenate([run.weights[rows] for run, rows in found])[order]
 
+    def clicks_on(self, items: NDArray[Any], most: int) -> Clicks | None:
+        """Every click on these items, or None if there are more than `most`."""
+        pieces, ids = [], items.tolist()
+        for run in self.runs:
+            _, groups, starts, rows = derived(run, _by_item)
+            for item, group in enumerate(map(groups.get, ids)):
+                if group is not None:
+                    own = rows[starts.item(group) : starts.item(group + 1)]
+                    if (most := most - len(own)) < 0:
+                        return None
+                    pieces.append(
+                        (np.full(len(own), item), run.users[own], run.weights[own], run.times[own])
+                    )
+        if not pieces:
+            return Clicks(*np.zeros((2, 0), int), *np.zeros((2, 0)))
+        return Clicks(*map(np.concatenate, zip(*pieces, strict=True)))
+
     def were_clicked(self, items: NDArray[Any]) -> Mask:
         found = np.zeros(len(items), bool)
         for run in self.runs:
-            found |= derived(run, _clicked_items).rows(items) >= 0
+            found |= derived(run, _by_item).ids.rows(items) >= 0
         return found
 
     @lazy
-    def _indexed_runs(self) -> list[tuple[Events, _Histories]]:
-        return [(run, derived(run, _Histories.of)) for run in self.runs]
+    def _indexed_runs(self) -> list[tuple[Events, _Groups]]:
+        return [(run, derived(run, _by_user)) for run in self.runs]
 
 
-def _clicked_items(run: Events) -> IdMap:
-    return IdMap(pd.unique(run.items[~run.shown]))
+def _holds(run: Events, start: int, piece: Events) -> bool:
+    rows = slice(start, start + len(piece))
+    return all(
+        np.array_equal(getattr(run, f.name)[rows], getattr(piece, f.name), f.name == "weights")
+        for f in fields(Events)
+    )
 
 
 def combine_repeats(
@@ -108,7 +171,9 @@ def combine_repeats(
     """Each distinct key, ascending, with its total weight and its first place in `keys`."""
     order = keys.argsort(kind="stable")
     ordered = keys[order]
-    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(keys)])
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = is_first.nonzero()[0]
     if feedback.is_rating or not len(keys):
         totals = weights[order[np.r_[starts[1:], len(keys)][: len(starts)] - 1]]
     else:

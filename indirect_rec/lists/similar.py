@@ -27,15 +27,22 @@ def similar_items(
     """Rank by cosine; or by popularity, as a fallback, when the item is like no other."""
     places = open_places(catalogue, now, where, excluded)
     places = places[places != item.place]
-    indexes = [known_index, *(segment.index for segment in catalogue.segments[1:])]
-    scores = np.concatenate([index.cosines(item.features)[0] for index in indexes])
+    # Nothing in an archive can be listed, so its content isn't compared.
+    indexes = [known_index, *(None if s.is_archive else s.index for s in catalogue.segments[1:])]
+    scores = np.concatenate(
+        [
+            np.zeros(len(segment), np.float32) if index is None else index.cosines(item.features)[0]
+            for segment, index in zip(catalogue.segments, indexes, strict=True)
+        ]
+    )
     if (
         scores[: max(item.place, 0)].any()
         or scores[item.place + 1 :].any()
         or item.features.dense.any()
     ):
         source = CONTENT
-        places = places[np.concatenate([index.items.has_content for index in indexes])[places]]
+        has_content = [segment.entries.features.has_content for segment in catalogue.segments]
+        places = places[np.concatenate(has_content)[places]]
     else:
         source = FALLBACK
         scores = np.concatenate(

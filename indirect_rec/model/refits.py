@@ -28,16 +28,23 @@ class RefitWatch:
     recorded: Floats  # the probes' scores at `wrap`, by position
 
     def __post_init__(self) -> None:
-        self._quick, self._due = self._sample(*QUICK), 0.0
+        self._positions, self._expected = self._sample(*QUICK)
+        self._due, self._was_refitted = 0.0, False
 
     def check_if_due(self) -> None:
-        if (start := time.perf_counter()) >= self._due:
-            self._check(*self._quick)
-            end = time.perf_counter()
-            self._due = end + SPACING * (end - start)
+        if (start := time.perf_counter()) < self._due:
+            return
+        scores = self.predict(self.probes[: len(self._expected)], self._positions)
+        due = start + SPACING * (time.perf_counter() - start)
+        if not np.array_equal(scores, self._expected) and _differ(scores, self._expected):
+            due = due if self._confirm() else np.inf
+            self._expected = scores
+        self._due = due
 
     def check(self) -> None:
-        self._check(*self._sample(*THOROUGH))
+        positions, expected = self._sample(*THOROUGH)
+        if _differ(self.predict(self.probes[: len(expected)], positions), expected):
+            self._confirm()
 
     def _sample(self, n_users: int, n_items: int) -> tuple[Positions, Floats]:
         """Some probes' best items among the first, which are a random sample, and their scores."""
@@ -45,22 +52,25 @@ class RefitWatch:
         positions = np.unique(np.argsort(-scores, axis=1, kind="stable")[:, :n_items])
         return positions, scores[:, positions]
 
-    def _check(self, positions: Positions, expected: Floats) -> None:
-        users = self.probes[: len(expected)]
-        found = self.predict(users, positions)
-        if np.array_equal(found, expected) or not _differ(found, expected):
-            return
-        # Ask as `wrap` did, twice: scores may depend on what else is asked, or be random.
-        everything = self.probes[: self.recorded.shape[1]], np.arange(len(self.recorded))
-        scores = self.predict(*everything)
-        if _differ(scores, self.recorded.T) and not _differ(self.predict(*everything), scores):
-            raise ModelError(
-                "The model no longer gives the scores that it gave when it was wrapped, so its "
-                "rows may now stand for other users and items. Was it fitted again in place?",
-                "Pass it to rewrap() with its ids, which keeps the items and the events.",
-            )
+    def _confirm(self) -> bool:
+        """Raise if the model has changed. Otherwise say whether its scores are repeatable.
+
+        It asks as `wrap` did, since a score may depend on what else is asked for.
+        """
+        if not self._was_refitted:
+            everything = self.probes[: self.recorded.shape[1]], np.arange(len(self.recorded))
+            if not _differ(scores := self.predict(*everything), self.recorded.T):
+                return True
+            if _differ(self.predict(*everything), scores, TOLERANCE / 2):
+                return False
+        self._was_refitted, self._due = True, 0.0
+        raise ModelError(
+            "The model no longer gives the scores that it gave when it was wrapped, so its rows "
+            "may now stand for other users and items. Was it fitted again in place?",
+            "Pass it to rewrap() with its ids, which keeps the items and the events.",
+        )
 
 
-def _differ(found: Floats, expected: Floats) -> bool:
+def _differ(found: Floats, expected: Floats, tolerance: float = TOLERANCE) -> bool:
     spread = (expected - expected.mean(axis=1, keepdims=True)).std() + 1e-4 * abs(expected).max()
-    return bool(np.sqrt(np.square(found - expected).mean()) > TOLERANCE * spread)
+    return bool(np.sqrt(np.square(found - expected).mean()) > tolerance * spread)

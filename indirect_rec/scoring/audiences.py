@@ -19,7 +19,7 @@ from indirect_rec.arrays import Floats, Mask, Positions, Rows, UserRows
 from indirect_rec.caching import derived
 from indirect_rec.data.events import Events
 from indirect_rec.data.ids import IdMap, id_hashes
-from indirect_rec.data.log import EventLog, combine_repeats
+from indirect_rec.data.log import Clicks, EventLog, combine_repeats
 from indirect_rec.model.known import Known
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows, offsets
@@ -27,6 +27,8 @@ from indirect_rec.numerics.sparse import SparseRows, offsets
 # More users than this change an estimate very little, and this many give the size of the whole
 # audience to within about 1.5%.
 MAX_AUDIENCE = 5000
+# Up to this many clicks, reading them all is quicker than going through each run's index of pairs.
+FEW_CLICKS = 1000
 # A pair's key is its group's number followed by this many bits of its user's hash.
 HASH_BITS = 40
 HASHES = 1 << HASH_BITS
@@ -75,7 +77,8 @@ class Audiences:
     def of(self, ids: NDArray[Any], positions: Positions, log: EventLog) -> tuple[SparseRows, Rows]:
         """Each item's trained users by liking, and the number of all users who liked it."""
         feedback, n_users, n_groups = self.known.feedback, len(self.user_ids), 2 * len(ids)
-        pairs, scales = self._sample(ids, log)
+        clicks = log.clicks_on(ids, min(FEW_CLICKS, MAX_AUDIENCE))
+        pairs, scales = self._sample(ids, log) if clicks is None else (self._pairs_of(clicks), 1.0)
         groups, users, weights = pairs.groups, pairs.users, pairs.weights
         is_visitor = groups % 2 == 0
         fans = np.bincount(groups[is_visitor & (feedback.preferences(weights) > 0)], None, n_groups)
@@ -85,7 +88,9 @@ class Audiences:
             trained = self.tail.take(positions[in_tail])
             cells = np.concatenate([in_tail[trained.owners] * n_users + trained.indices, cells])
             weights = np.concatenate([trained.data, weights])
-        cells, weights, _ = combine_repeats(cells, weights, feedback)
+            cells, weights, _ = combine_repeats(cells, weights, feedback)
+        elif clicks is None:  # Sampled pairs are in the order of their hashes.
+            cells, weights = cells[order := cells.argsort()], weights[order]
         (items, users), preferences = np.divmod(cells, n_users), feedback.preferences(weights)
         fans[1::2] = np.bincount(items[preferences > 0], None, len(ids))
         audiences = SparseRows(
@@ -96,6 +101,20 @@ class Audiences:
         is_telling = (audiences.data != 0) & self.known.base.trained_users[users]
         return audiences.where(is_telling), (fans * scales).reshape(-1, 2).sum(axis=1).round()
 
+    def _pairs_of(self, clicks: Clicks) -> _Pairs:
+        """All of them. A user's row, or a number for a stranger, stands in for the hash."""
+        items, ids, weights, times = clicks
+        numbers = users = self.user_ids.rows(ids)
+        if (is_stranger := users < 0).any():
+            numbers = users.copy()
+            numbers[is_stranger] = len(self.user_ids) + pd.factorize(ids[is_stranger])[0]
+        groups = 2 * items + (~is_stranger & self.known.base.trained_users[users])
+        keys = groups << HASH_BITS | numbers
+        order = np.lexsort((times, keys))
+        order = order[~np.isnan(weights[order])]
+        keys, weights, firsts = combine_repeats(keys[order], weights[order], self.known.feedback)
+        return _Pairs(keys, users[order[firsts]], weights, times[order[firsts]])
+
     def _sample(self, ids: NDArray[Any], log: EventLog) -> tuple[_Pairs, Floats]:
         """Each group's sampled pairs, and how many users each of those stands for."""
         sizes, scales, held = np.zeros(2 * len(ids), int), np.ones(2 * len(ids)), []
@@ -103,7 +122,7 @@ class Audiences:
             own = (2 * index.items.rows(ids)[:, None] + (0, 1)).ravel()
             if len(numbers := np.flatnonzero(own >= 0)):
                 held.append((index, groups := own[numbers], numbers))
-                ends = index.pairs.keys.searchsorted((groups + ((0,), (1,))) << HASH_BITS)
+                ends = index.pairs.keys.searchsorted(np.array([groups, groups + 1]) << HASH_BITS)
                 sizes[numbers] += ends[1] - ends[0]
         if not held:
             return _Pairs(*np.zeros((2, 0), int), *np.zeros((2, 0))), scales

@@ -23,7 +23,7 @@ from indirect_rec.serving.lineage import Lineage
 from indirect_rec.serving.state import State
 
 # Merging less often than on every write makes its cost negligible.
-CALLS_PER_MERGE = 64
+CALLS_PER_MERGE = 256
 
 _NO_IDS = np.zeros(0, int)
 _NO_RECORDS, _NO_EVENTS, _NO_TIMES = Table(_NO_IDS, {}), Events.stack([]), np.zeros(0)
@@ -56,24 +56,21 @@ class Changes:
         events: Events = _NO_EVENTS,
         removals: NDArray[Any] = _NO_IDS,
     ) -> Changes:
-        def calls(rows: Any) -> Rows:
-            return np.full(len(rows), call) if len(rows) else _NO_IDS
-
-        times = np.full(len(records), now) if len(records) else _NO_TIMES
+        n_records, n_events, n_removals = len(records.ids), len(events.items), len(removals)
         return cls(
             writer,
             call,
             records,
-            times,
-            calls(records),
+            np.array([now]).repeat(n_records) if n_records else _NO_TIMES,
+            (calls := np.array([call]).repeat(n_records + n_events + n_removals))[:n_records],
             events,
-            calls(events),
+            calls[:n_events],
             removals,
-            calls(removals),
+            calls[:n_removals],
         )
 
     def __len__(self) -> int:
-        return len(self.records) + len(self.events) + len(self.removals)
+        return len(self.record_calls) + len(self.event_calls) + len(self.removal_calls)
 
     @classmethod
     def merged(cls, pieces: Sequence[Changes]) -> Changes:
@@ -131,7 +128,7 @@ class Changes:
         return replace(
             state,
             catalogue=state.catalogue.forgetting(self.removals[~is_stored]),
-            lineage=state.lineage.including({self.writer: self.last_call}),
+            lineage=state.lineage.including(self.writer, self.last_call),
         )
 
     def _with_records(self, kept: Mask) -> Changes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from indirect_rec.parts import part
@@ -38,11 +37,10 @@ class Lineage:
     def last_call(self, writer: int) -> int:
         return self.last_calls.get(writer, 0)
 
-    def including(self, calls: Mapping[int, int]) -> Lineage:
+    def including(self, writer: int, call: int) -> Lineage:
         last_calls = self.last_calls.copy()
-        for writer, call in calls.items():
-            last_calls[writer] = max(call, last_calls.pop(writer, 0))
-        while len(last_calls) > MAX_WRITERS:
+        last_calls[writer] = max(call, last_calls.pop(writer, 0))
+        if len(last_calls) > MAX_WRITERS:
             del last_calls[next(iter(last_calls))]
         return Lineage(last_calls, self.retrain)
 

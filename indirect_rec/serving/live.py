@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakSet, ref
 
@@ -46,6 +46,7 @@ class Live:
         self._inbox: _Inbox | None = None
         self._successors: tuple[ref[_Inbox], ...] = ()
         self._become_a_new_writer()
+        self._n_reads = 0
         _EVERY_LIVE.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,19 +56,18 @@ class Live:
         self.lock, self._writer, self._calls = threading.RLock(), secrets.randbits(62), 0
 
     def commit(self, state: State, now: float, **accepted: Any) -> None:
-        """Swap in a changed state. `accepted` names its `records`, `events` or `removals`."""
-        self._calls += 1
-        changes = Changes.of_call(self._writer, self._calls, now, **accepted)
-        if len(changes):
-            lineage = state.lineage.including({self._writer: self._calls})
-            self._advance(writes.swept(replace(state, lineage=lineage), now), (changes,))
+        """Swap in a newly made state. `accepted` names its `records`, `events` or `removals`."""
+        if changes := Changes.of_call(self._writer, self._calls + 1, now, **accepted):
+            self._calls += 1
+            state.lineage = state.lineage.including(self._writer, self._calls)  # None holds it yet.
+            self._advance(writes.swept(state, now), (changes,))
 
     def _advance(self, state: State, journal: Journal) -> None:
         _, checkout, unsaved, handover = self.head
-        for changes in journal if checkout or self._attempt else ():
+        for changes in journal if checkout or handover or self._attempt else ():
             unsaved = extended(unsaved, changes, state.catalogue)
         self.head = Head(_indexed(state), checkout, unsaved, handover)
-        for inbox in self._inboxes():
+        for inbox in self._successors and self._inboxes():
             waiting = _beyond(inbox.taken, inbox.changes)
             for changes in journal:
                 waiting = extended(waiting, changes, state.catalogue)
@@ -82,25 +82,23 @@ class Live:
         """A successor on another model. This one takes writes meanwhile, and passes them on."""
         with self.lock:
             self._settle()
-            old, checkout, unsaved, earlier = self.head
+            (old, checkout, unsaved, earlier), n_reads = self.head, self._n_reads
             inbox = _Inbox(old.lineage)
             self._successors = tuple(map(ref, [*self._inboxes(), inbox]))
         handover = Handover(refit(old), (*(earlier.replaces if earlier else ()), old.lineage.token))
         state = _indexed(handover.from_same_records(old, clock()))
         unsaved = tuple(each.unlearned(old, state) for each in missing_from(Lineage(), unsaved))
-        new = Live(Head(state, checkout, unsaved, checkout and handover))
+        new = Live(Head(state, checkout, unsaved, handover))
         new._inbox = inbox
-        new._take_inbox(clock())  # Most of them, before writers have to wait.
+        new._take_inbox(clock())  # Most of it, before writers have to wait.
         with self.lock:
             new._take_inbox(clock())
-            lineage = self.head.state.lineage
-            holds_the_same = lineage.last_calls == new.head.state.lineage.last_calls
-            if checkout and holds_the_same and lineage.token == old.lineage.token:
-                # Saves made meanwhile held nothing that the successor lacks.
-                new.head = new.head._replace(checkout=self.head.checkout)
+            if self._n_reads == n_reads:  # Then any save meanwhile held nothing that it lacks.
+                checkout = self.head.checkout
+        new.head = new.head._replace(checkout=checkout) if checkout else Head(new.head.state)
         return new
 
-    def _has_mail(self) -> bool:
+    def _has_inbox_changes(self) -> bool:
         inbox = self._inbox
         return inbox is not None and bool(_beyond(self.head.state.lineage, inbox.changes))
 
@@ -149,11 +147,12 @@ class Live:
         self._attempt = None
 
     def refresh(self, discard_changes: bool, model: Any, clock: Callable[[], float]) -> bool:
-        if not (self._attempt or self._has_mail() or self._must_read(discard_changes)):
+        if not (self._attempt or self._has_inbox_changes() or self._must_read(discard_changes)):
             return False
         with self.lock:
             self._settle()
             if must_read := self._must_read(discard_changes):
+                self._n_reads += 1
                 self.head = self._latest(discard_changes, model, clock())
             if not discard_changes:
                 return self._take_inbox(clock()) or must_read
@@ -176,6 +175,8 @@ class Live:
         assert checkout is not None
         root, checkout = storage.read(checkout.path, checkout)
         saved = as_state(root)
+        if saved.catalogue.segments[0] is own.catalogue.segments[0]:  # The model is the same.
+            saved.log.inherit_from(own.log)
         if discard_changes:
             state = self._served(saved, model)
             if unsaved:  # Later calls must not vouch for these, which a copy may yet save.
@@ -208,8 +209,7 @@ class Live:
 
 
 def _indexed(state: State) -> State:
-    """Whoever makes a state indexes its new events, so that no reader has to."""
-    _ = state.log.clickers
+    state.log.index_long_runs()
     return state
 
 

@@ -113,7 +113,7 @@ def observe(
     state: State, events: Events, on_unknown: OnUnknown, now: float
 ) -> tuple[State, Observed]:
     places = state.items.places(events.items, on_unknown, "the events")
-    taken = events.take(places >= 0)
+    taken = events if (is_taken := places >= 0).all() else events.take(is_taken)
     clickers = pd.unique(taken.users[~taken.shown])
     strangers = clickers[state.model_ids.users.rows(clickers) < 0].tolist()
     new_users = [user for user in strangers if not state.log.has_user(user)]
@@ -122,7 +122,7 @@ def observe(
 
     estimator, state = state.items.estimator, replace(state, log=state.log.extended(taken))
     catalogue = state.catalogue
-    clicked: Rows = np.unique(places[(places >= 0) & ~events.shown])
+    clicked: Rows = np.unique(places[is_taken & ~events.shown])
     clicked = clicked[
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]

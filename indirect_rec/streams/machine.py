@@ -37,6 +37,10 @@ Context = Mapping[str, Any] | None
 
 # The kernels release the GIL and check no bounds, so no array may change under them.
 _LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child would inherit it held, and a model half updated.
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 class IncrementalFM(BaseModel):

@@ -103,7 +103,7 @@ def test_a_forked_child_has_its_own_copy_and_shares_through_the_folder(tmp_path)
 
 
 @needs_fork
-@pytest.mark.parametrize("paused_in", ["_advance", "starts", "lookup", "_clicked_items"])
+@pytest.mark.parametrize("paused_in", ["_advance", "starts", "lookup", "_by_item"])
 def test_a_fork_in_the_middle_of_another_threads_write_leaves_no_lock_held(paused_in):
     read_and_write(shop())  # so that no child has kernels to compile
     rec, is_paused, resume = shop(), threading.Event(), threading.Event()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from indirect_rec.caching import derived
 from indirect_rec.catalogue.entries import EVENTS, FALLBACK, Entries, ItemScoring
 from indirect_rec.data.events import Events
 from indirect_rec.data.log import EventLog
+from indirect_rec.data.run_sums import summed
 from indirect_rec.model.known import Known
 from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.numerics.rows import with_rows
@@ -43,7 +46,7 @@ class ImpressionStats(NamedTuple):
         row_at, total = np.full(len(directory.items.catalogue) + 1, -1), cls._zeros(len(places))
         row_at[places] = np.arange(len(places))
         for run in directory.log.runs:
-            ids, stats = derived(run, cls._of_run, directory)
+            ids, stats = summed(run, "impressions", partial(cls._of_run, directory), cls._total)
             rows = row_at[directory.items.catalogue.places(ids)]
             for sums, own in zip(total, stats, strict=True):
                 sums[rows[rows >= 0]] += own[rows >= 0]
@@ -57,7 +60,7 @@ class ImpressionStats(NamedTuple):
         )
 
     @classmethod
-    def _of_run(cls, run: Events, directory: UserDirectory) -> tuple[Any, ImpressionStats]:
+    def _of_run(cls, directory: UserDirectory, run: Events) -> tuple[Any, ImpressionStats]:
         places = directory.items.catalogue.places(run.items)
         rows = np.flatnonzero((places >= 0) & (directory.known.ids.rows(run.items) < 0))
         codes, ids = pd.factorize(run.items[rows])
@@ -67,6 +70,16 @@ class ImpressionStats(NamedTuple):
             each = cls._of_each(directory, run.take(rows[chunk]), places[rows[chunk]])
             for sums, own in zip(total, each, strict=True):
                 np.add.at(sums, codes[chunk], own)
+        return ids, total
+
+    @classmethod
+    def _total(cls, terms: Sequence[tuple[Any, ImpressionStats]]) -> tuple[Any, ImpressionStats]:
+        codes, ids = pd.factorize(np.concatenate([ids for ids, _ in terms]))
+        total, start = cls._zeros(len(ids)), 0
+        for own_ids, stats in terms:
+            for sums, own in zip(total, stats, strict=True):
+                sums[codes[start : start + len(own_ids)]] += own
+            start += len(own_ids)
         return ids, total
 
     @classmethod
