@@ -133,6 +133,15 @@ def test_recommend_needs_to_know_what_is_seen():
     assert len(rec.recommend(0, exclude_seen=False)) == len(rec.recommend(0, history=[1])) == 10
 
 
+def test_one_users_events_say_nothing_of_what_others_have_seen():
+    rec = SHOP.wrap(interactions=None, strategy="nearest")
+    rec.observe([(1, 5), ("visitor", 5), {"user_id": 0, "item_id": 5, "kind": "shown"}])
+    for call in (lambda: rec.recommend(0), lambda: rec.recommend_many([1, 0])):
+        with pytest.raises(IndirectRecError, match=r"interactions=.*exclude_seen=False"):
+            call()
+    assert all(5 not in rec.recommend(user, 500).ids for user in (1, "visitor"))
+
+
 def test_similar_items_and_audiences_stay_within_the_topic(rec):
     for item in (2, 152, {"title": "comet orbit rocket", "tags": ["space"]}):
         similar = rec.similar_items(item, 5)

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import shutil
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -156,3 +157,38 @@ def test_joblib_workers_give_the_same_lists(tmp_path):
     with joblib.Parallel(2, max_nbytes=100) as parallel:
         lists = parallel(joblib.delayed(rec.recommend_many)(users) for users in halves)
     assert list(itertools.chain(*lists)) == list(rec.recommend_many(USERS))
+
+
+FORK_DURING_A_FIRST_CALL = """
+import os, signal, sys, threading
+from indirect_rec import load
+from indirect_rec.streams import IncrementalMF
+
+rec, stream, is_paused = load(sys.argv[1]), IncrementalMF(), threading.Event()
+call = {
+    "recommend": lambda: rec.recommend("u0"),
+    "stream": lambda: stream.partial_fit([("u0", "i0"), ("u1", "i1")]),
+}[sys.argv[2]]
+is_forking = threading.Event()
+os.register_at_fork(before=is_forking.set)
+
+def pause(frame, event, _):
+    if frame.f_code.co_name == "load_overload":  # Numba holds its lock here.
+        is_paused.set()
+        is_forking.wait()
+
+threading.Thread(target=lambda: (sys.setprofile(pause), call())).start()
+assert is_paused.wait(60)
+if not (child := os.fork()):
+    signal.alarm(60)
+    call()
+    os._exit(0)
+sys.exit(os.waitpid(child, 0)[1] != 0)
+"""
+
+
+@needs_fork
+@pytest.mark.parametrize("call", ["recommend", "stream"])
+def test_a_fork_during_another_threads_first_call_leaves_a_working_child(call, tmp_path):
+    shop().save(tmp_path)
+    subprocess.run([sys.executable, "-c", FORK_DURING_A_FIRST_CALL, tmp_path, call], check=True)

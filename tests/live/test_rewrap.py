@@ -5,9 +5,20 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from live import world
-from live.world import ITEMS, START, USERS, Clock, answers, every_list, record, reloaded, shop
+from live.world import (
+    ITEMS,
+    START,
+    USERS,
+    Clock,
+    answers,
+    every_list,
+    logged,
+    record,
+    reloaded,
+    shop,
+)
 
-from indirect_rec import wrap
+from indirect_rec import Factors, wrap
 from indirect_rec.catalogue import catalogue
 from indirect_rec.errors import IdError, OptionError, StorageError
 
@@ -65,7 +76,8 @@ def test_with_no_way_to_tell_events_on_learned_items_only_mark_them_seen(tmp_pat
     old.observe([("visitor", "learned")])
     new = reloaded(old.rewrap(MODEL, **NEW_IDS), tmp_path)
     assert_same_scores(new, from_scratch(AFTER[1:]))
-    listed = {user for user in [*USERS, "visitor"] if "learned" in new.recommend(user, 500).ids}
+    lists = {user: new.recommend(user, 500, history=[]) for user in [*USERS, "visitor"]}
+    listed = {user for user, ranked in lists.items() if "learned" in ranked.ids}
     assert {*USERS, "visitor"} - listed == {*FANS, "u24", "visitor"}
 
 
@@ -161,3 +173,54 @@ def test_a_retrain_reaches_readers_but_never_buries_a_newer_save(tmp_path):
     writer.save(tmp_path)
     assert reader.refresh() and reader.has_item("meanwhile")
     assert answers(reader) == answers(writer)
+
+
+def kept_events(events, before, after, global_bias=0.0):
+    """The events that outlast a retrain, where ("u0", "i0") goes from `before` to `after`."""
+    trained, table = world.factorise(world.clicks()), world.table_of(world.clicks())
+    model = Factors(trained.users, trained.items, global_bias=global_bias)
+    table = table[(table.user_id != "u0") | (table.item_id != "i0")]
+    table = table.assign(weight=1.0 + np.arange(len(table)) % 5, timestamp=START - 1000)
+
+    def given(rows):
+        own = pd.DataFrame(rows).assign(user_id="u0", item_id="i0")
+        return {"interactions": pd.concat([table[own.columns], own]), **world.IDS}
+
+    rec = wrap(model, world.records(), strategy="nearest", clock=Clock(), **given(before))
+    rec.observe([("u0", "i0", *event) for event in events])
+    return [weight for *_, weight in logged(rec.rewrap(model, **given(after)))]
+
+
+def timed(*events):
+    return [{"weight": weight, "timestamp": START - age} for weight, age in events]
+
+
+@pytest.mark.parametrize(
+    ("events", "after", "kept"),
+    [
+        ([(2, START - 50)], timed((1, 900)), [2]),
+        ([(2, START - 50)], timed((1, 900), (2, 50)), []),
+        ([(2, START - 50), (3, START - 10)], timed((1, 900), (2, 50)), [3]),
+        ([(3, START - 10)], timed((1, 900), (2, 50)), [3]),
+        ([(2,)], timed((1, 900)), [2]),
+        ([(2,)], timed((1, 900), (2, 50)), []),  # It was observed late, without its time.
+        ([(2, START - 50), (3,)], timed((1, 900), (2, 50)), [3]),
+    ],
+)
+def test_events_later_than_the_interactions_are_kept(events, after, kept):
+    assert kept_events(events, timed((1, 900)), after) == kept
+
+
+@pytest.mark.parametrize(
+    ("global_bias", "events", "after", "kept"),
+    [
+        (0, [(2,)], 5, [2]),
+        (0, [(2,)], 7, []),
+        (0, [(2, START + 10)], 7, [2]),
+        (3, [(1,)], 5, [1]),
+        (3, [(1,)], 1, []),
+        (3, [(1,), (5,)], 5, []),
+    ],
+)
+def test_without_times_an_event_that_left_no_mark_is_kept(global_bias, events, after, kept):
+    assert kept_events(events, [{"weight": 5}], [{"weight": after}], global_bias) == kept

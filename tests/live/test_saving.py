@@ -15,7 +15,6 @@ from storage.trees import data_files
 
 from indirect_rec import Factors, Predictor, load, wrap
 from indirect_rec.errors import StorageError
-from indirect_rec.serving import live
 
 
 @pytest.mark.parametrize("kind", world.KINDS)
@@ -137,15 +136,12 @@ def test_a_stale_writer_is_refused_and_refresh_merges_both_writes_once(tmp_path)
     assert (summary.new_items, summary.known_items, summary.events) == (2, len(ITEMS) - 2, 2)
 
 
-def test_refresh_never_drops_changes_unless_told_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(live, "MAX_UNSAVED", 1)
+def test_refresh_never_drops_changes_unless_told_to(tmp_path):
     first = shop()
     second = reloaded(first, tmp_path)
     second.add_items({"n0": record(0), "n1": record(1)})
     first.save(tmp_path)
-    with pytest.raises(StorageError, match="discard_changes=True"):
-        second.refresh()
-    assert second.has_item("n0")
+    assert second.refresh() and second.has_item("n0")
     assert second.refresh(discard_changes=True) and not second.has_item("n0")
 
 

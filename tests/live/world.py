@@ -1,8 +1,11 @@
 """A planted shop: user u and item i belong to topic number % 6, and users pick their own topic."""
 
 import copy
+import itertools
 import multiprocessing
 import os
+import sys
+import traceback
 from dataclasses import dataclass
 from functools import cache
 
@@ -146,3 +149,59 @@ def answers(rec):
         "unseen": rec.recommend_many(USERS[:6], 500).to_frame().to_dict("list"),
         "events": rec.summary().events,
     }
+
+
+def logged(rec):
+    """The stored events, as sorted (user, item, weight) triples."""
+    runs = [(run.users, run.items, run.weights) for run in rec.state.log.runs]
+    triples = (zip(*(column.tolist() for column in run), strict=True) for run in runs)
+    return sorted(itertools.chain(*triples), key=str)
+
+
+def retrained(rec, meanwhile=lambda: None, **options):
+    """`rewrap` on the same data, with `meanwhile` called once it is under way."""
+
+    def user_ids():
+        meanwhile()
+        yield from USERS
+
+    given = {"interactions": clicks(), "item_ids": ITEMS, "keep_settings": True} | options
+    return rec.rewrap(factorise(clicks()), user_ids=user_ids(), **given)
+
+
+def is_interrupted(job, step):
+    """Run `job`, with Ctrl-C at the `step`th moment at which Python would deliver it."""
+    steps = itertools.count()
+
+    def profile(frame, event, _):
+        # An exception in a finaliser is only printed.
+        is_step = event in ("call", "c_return") and frame.f_code is not is_interrupted.__code__
+        if is_step and next(steps) >= step and not _is_in_a_finaliser(frame):
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        job()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def _is_in_a_finaliser(frame):
+    return any(
+        each.f_code.co_name == "__del__" or "weakref" in each.f_code.co_filename
+        for each, _ in traceback.walk_stack(frame)
+    )
+
+
+def interrupt_after_commit(monkeypatch):
+    """Press Ctrl-C as soon as a save has taken effect."""
+    replace = os.replace
+
+    def interrupted(*paths):
+        replace(*paths)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", interrupted)
