@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from indirect_rec.arrays import Mask, Rows
 from indirect_rec.base_model import BaseModel, Factors
 from indirect_rec.errors import ModelError
+from indirect_rec.forks import importing
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -38,7 +39,9 @@ def as_base_model(model: Any) -> BaseModel:
         libraries = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
     for library in libraries:
         if library in _adapters():
-            return _adapters()[library].load()(model)
+            with importing:
+                adapt = _adapters()[library].load()
+            return adapt(model)
     raise unsupported(model)
 
 

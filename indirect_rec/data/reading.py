@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from indirect_rec.data.ids import distinct_ids
 from indirect_rec.data.table import Table, column_of
 from indirect_rec.errors import ContentError, IdError, examples
+from indirect_rec.forks import importing
 from indirect_rec.limits import MAX_COLUMNS
 
 # Where a table's ids came from. Unnamed integers may be ids, or what filtering left of a default
@@ -79,7 +80,8 @@ def frame_columns(frame: Any) -> dict[str, Any] | None:
         return {str(name): series for name, series in frame.items()}
     if isinstance(frame, dict | list | tuple | np.ndarray):
         return None
-    import narwhals
+    with importing:
+        import narwhals
 
     table = narwhals.from_native(frame, eager_only=True, pass_through=True)
     if not isinstance(table, narwhals.DataFrame):

@@ -39,7 +39,7 @@ def has_sums(run: Events) -> bool:
 def inherit_sums(run: Events, pieces: Sequence[Events]) -> None:
     """Give a run what was summed over the pieces that it starts with."""
     for name in list(derived(pieces[0], _by_name)):
-        done, terms = 0, []
+        done, terms = 0, list[Any]()
         for piece in pieces:
             n_events, own = derived(piece, _by_name).get(name, (0, ()))
             done += n_events

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_type_hints
@@ -12,6 +11,8 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from indirect_rec.forks import held_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,14 +46,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# A fork waits for any kernel that is being compiled or loaded. The child would otherwise inherit
-# the compiler's locks, held by a thread that it doesn't have.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+held_across_forks(global_compiler_lock)
 
 
 def compiled(function: F) -> F:

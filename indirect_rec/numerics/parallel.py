@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from indirect_rec.forks import importing
+
 T = TypeVar("T")
 
 MAX_THREADS = 8
@@ -41,7 +43,8 @@ def with_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
     """Show a bar for long work in a terminal or a notebook, and nothing elsewhere."""
     if not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
         return steps
-    from tqdm.auto import tqdm
+    with importing:
+        from tqdm.auto import tqdm
 
     return tqdm(steps, label, total, leave=False, delay=QUIET_SECONDS)
 

@@ -67,7 +67,7 @@ class Live:
         for changes in journal if checkout or handover or self._attempt else ():
             unsaved = extended(unsaved, changes, state.catalogue)
         self.head = Head(_indexed(state), checkout, unsaved, handover)
-        for inbox in self._successors and self._inboxes():
+        for inbox in self._inboxes():
             waiting = _beyond(inbox.taken, inbox.changes)
             for changes in journal:
                 waiting = extended(waiting, changes, state.catalogue)

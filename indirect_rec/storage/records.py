@@ -17,6 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from indirect_rec.errors import StorageError, examples
+from indirect_rec.forks import importing
 from indirect_rec.parts import PARTS, Registration
 from indirect_rec.storage import columns
 from indirect_rec.storage.data_files import Address, DataReader, DataWriter
@@ -172,7 +173,7 @@ def _build_part(saved: dict[str, Any], fetch: columns.Fetch) -> Any:
 
 def _registration(name: str, version: int, module: str) -> Registration:
     if name not in PARTS and _OUR_MODULE.fullmatch(module):  # a file may import nothing else
-        with suppress(ModuleNotFoundError):
+        with importing, suppress(ModuleNotFoundError):
             importlib.import_module(module)
     if name not in PARTS:
         raise StorageError(

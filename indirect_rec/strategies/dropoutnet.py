@@ -10,6 +10,7 @@ import numpy as np
 from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Sparse
 from indirect_rec.content.attributes import Attributes
+from indirect_rec.forks import importing
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates, UserSide, around_anchor
 from indirect_rec.model.known import Known
@@ -111,7 +112,8 @@ class Towers(Estimator):
 
 def _main_axes(content: Sparse, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The content's leading singular directions, and its mean along them."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import
+    with importing:
+        from sklearn.utils.extmath import randomized_svd  # slow to import
 
     count = min(CONTENT_AXES, *content.shape)
     axes = randomized_svd(content, count, n_iter=2, random_state=rng.integers(2**32))[2].T

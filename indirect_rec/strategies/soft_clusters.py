@@ -17,6 +17,7 @@ from indirect_rec.caching import lazy
 from indirect_rec.content.attributes import Attributes, is_whole_term
 from indirect_rec.content.features import Features
 from indirect_rec.errors import ContentError
+from indirect_rec.forks import importing
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates, UserSide, around_anchor
 from indirect_rec.model.known import Known
@@ -138,7 +139,8 @@ def _held(attributes: Attributes, features: Features) -> Sparse:
 
 def _factorise(enriched: Floats, clusters: int, seed: int) -> Floats:
     """Centroids from k-means, refined by multiplicative steps of a non-negative factorisation."""
-    from sklearn.cluster import KMeans  # slow to import
+    with importing:
+        from sklearn.cluster import KMeans  # slow to import
 
     clusters = min(clusters, len({row.tobytes() for row in enriched.round(9)}))
     hard = KMeans(clusters, n_init=1, random_state=seed % 2**32).fit(enriched)
@@ -151,7 +153,8 @@ def _factorise(enriched: Floats, clusters: int, seed: int) -> Floats:
 
 def _non_negative_fits(gram: Floats, products: Floats) -> Floats:
     """For each row `y @ X` of `products`, the `w >= 0` with `X @ w` nearest `y`; `gram` is X'X."""
-    from scipy.optimize import nnls  # slow to import
+    with importing:
+        from scipy.optimize import nnls  # slow to import
 
     root = np.linalg.cholesky(gram + np.diag(1e-6 * gram.diagonal() + 1e-30))
     fits = np.zeros(products.shape, np.float32)

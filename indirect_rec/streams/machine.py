@@ -19,6 +19,7 @@ from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors
 from indirect_rec.data.ids import one_id
 from indirect_rec.errors import IdError, ModelError, OptionError, StorageError
+from indirect_rec.forks import held_across_forks
 from indirect_rec.limits import MAX_VECTOR_WIDTH
 from indirect_rec.lists.results import Recommendations
 from indirect_rec.numerics.ranking import top_n
@@ -36,11 +37,7 @@ from indirect_rec.streams.features import (
 Context = Mapping[str, Any] | None
 
 # The kernels release the GIL and check no bounds, so no array may change under them.
-_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child would inherit it held, and a model half updated.
-    os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-    )
+_LOCK = held_across_forks(threading.RLock())
 
 
 class IncrementalFM(BaseModel):

@@ -162,18 +162,21 @@ def test_joblib_workers_give_the_same_lists(tmp_path):
 FORK_DURING_A_FIRST_CALL = """
 import os, signal, sys, threading
 from indirect_rec import load
+from indirect_rec.extras import import_extra
 from indirect_rec.streams import IncrementalMF
 
 rec, stream, is_paused = load(sys.argv[1]), IncrementalMF(), threading.Event()
 call = {
     "recommend": lambda: rec.recommend("u0"),
-    "stream": lambda: stream.partial_fit([("u0", "i0"), ("u1", "i1")]),
+    "stream": lambda: stream.learn("u0", "i0"),
+    "import": lambda: import_extra("sched", ""),
 }[sys.argv[2]]
 is_forking = threading.Event()
 os.register_at_fork(before=is_forking.set)
 
 def pause(frame, event, _):
-    if frame.f_code.co_name == "load_overload":  # Numba holds its lock here.
+    # Numba holds its lock in the first, and Python a module's lock in the second.
+    if frame.f_code.co_name == "load_overload" or frame.f_globals.get("__name__") == "sched":
         is_paused.set()
         is_forking.wait()
 
@@ -188,7 +191,7 @@ sys.exit(os.waitpid(child, 0)[1] != 0)
 
 
 @needs_fork
-@pytest.mark.parametrize("call", ["recommend", "stream"])
+@pytest.mark.parametrize("call", ["recommend", "stream", "import"])
 def test_a_fork_during_another_threads_first_call_leaves_a_working_child(call, tmp_path):
     shop().save(tmp_path)
     subprocess.run([sys.executable, "-c", FORK_DURING_A_FIRST_CALL, tmp_path, call], check=True)

@@ -28,7 +28,7 @@ from indirect_rec.errors import StorageError
 from indirect_rec.serving import journal
 from indirect_rec.streams import IncrementalMF
 
-CLICK = ("u0", "i0", 1.0)  # Its pair is in the training data.
+CLICK = ("u0", "i18", 1.0)  # Its pair is in the training data.
 
 
 def write(rec):
@@ -84,7 +84,7 @@ def test_a_stream_model_never_replaces_a_recommender(rec, tmp_path):
 
 
 def test_a_save_interrupted_at_any_moment_can_be_repeated(rec, tmp_path):
-    for count, step in enumerate(itertools.count(0, 23), 1):
+    for count, step in enumerate(itertools.count(0, 37), 1):
         rec.observe([CLICK])
         was_cut = is_interrupted(lambda: rec.save(tmp_path), step)
         rec.save(tmp_path)

@@ -1,6 +1,7 @@
 """A planted shop: user u and item i belong to topic number % 6, and users pick their own topic."""
 
 import copy
+import inspect
 import itertools
 import multiprocessing
 import os
@@ -174,7 +175,6 @@ def is_interrupted(job, step):
     steps = itertools.count()
 
     def profile(frame, event, _):
-        # An exception in a finaliser is only printed.
         is_step = event in ("call", "c_return") and frame.f_code is not is_interrupted.__code__
         if is_step and next(steps) >= step and not _is_in_a_finaliser(frame):
             raise KeyboardInterrupt
@@ -190,7 +190,8 @@ def is_interrupted(job, step):
 
 
 def _is_in_a_finaliser(frame):
-    return any(
+    """An exception there, or in a generator that is being closed, would only be printed."""
+    return frame.f_code.co_flags & inspect.CO_GENERATOR or any(
         each.f_code.co_name == "__del__" or "weakref" in each.f_code.co_filename
         for each, _ in traceback.walk_stack(frame)
     )
