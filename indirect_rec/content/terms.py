@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import encodings.utf_32_le  # noqa: F401 - or a first call imports it, which a fork could cut off
 import unicodedata
 from dataclasses import dataclass
 from functools import cache

@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
-
 from indirect_rec.errors import StorageError, examples
 from indirect_rec.storage.data_files import NAME, write_durably
+from indirect_rec.storage.locking import with_lock
 from indirect_rec.storage.manifest import MANIFEST, Manifest, read_manifest
 
 _LOCK, _DRAFT = "writer.lock", "manifest.draft"
@@ -19,10 +18,7 @@ T = TypeVar("T")
 
 
 def as_sole_writer(folder: Path, job: Callable[[], T]) -> T:
-    """Run `job` alone in a folder that is new, empty or ours, and leave no spare file in it.
-
-    This is no context manager, because an interrupt can fall between one's steps and keep the lock.
-    """
+    """Run `job` alone in a folder that is new, empty or ours, and leave no spare file in it."""
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)
         _flush(folder.parent)
@@ -32,21 +28,21 @@ def as_sole_writer(folder: Path, job: Callable[[], T]) -> T:
             f"{folder} is not a saved recommender, and holds {examples(sorted(names))}. "
             "Save to a new or empty folder."
         )
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(blocking=False)
+
+    def tidily() -> T:
         _sweep(folder)  # a killed save may have left the disk full
         try:
             return job()
         finally:
             _sweep(folder)
-    except Timeout:
+
+    try:
+        return with_lock(folder / _LOCK, tidily)
+    except BlockingIOError:
         raise StorageError(
             f"Another writer is saving to {folder}. Wait, refresh() and save again, or let one "
             "process do all the saving."
         ) from None
-    finally:
-        lock.release(force=True)
 
 
 def commit(folder: Path, manifest: Manifest) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import pickle
 import shutil
+import threading
 
 import pytest
 from live import world
@@ -87,7 +88,9 @@ def test_a_save_interrupted_at_any_moment_can_be_repeated(rec, tmp_path):
     for count, step in enumerate(itertools.count(0, 37), 1):
         rec.observe([CLICK])
         was_cut = is_interrupted(lambda: rec.save(tmp_path), step)
-        rec.save(tmp_path)
+        # No lock may be left held, which only another thread would notice.
+        (thread := threading.Thread(target=rec.save, args=[tmp_path], daemon=True)).start()
+        thread.join(30)
         assert logged(opened(tmp_path)) == [CLICK] * count
         if not was_cut:
             break
