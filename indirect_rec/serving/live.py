@@ -43,6 +43,7 @@ class Live:
     def __init__(self, head: Head) -> None:
         self.head = head
         self._attempt: Head | None = None  # as it would be after a save that may have been cut off
+        self._usual: storage.Checkout | None = None  # while the last save was a backup
         self._inbox: _Inbox | None = None
         self._successors: tuple[ref[_Inbox], ...] = ()
         self._become_a_new_writer()
@@ -94,7 +95,7 @@ class Live:
         with self.lock:
             new._take_inbox(clock())
             if self._n_reads == n_reads:  # Then any save meanwhile held nothing that it lacks.
-                checkout = self.head.checkout
+                checkout, new._usual = self.head.checkout, self._usual
         new.head = new.head._replace(checkout=checkout) if checkout else Head(new.head.state)
         return new
 
@@ -115,35 +116,57 @@ class Live:
     def save(self, path: str | os.PathLike[str], overwrite: bool, now: float) -> None:
         with self.lock:
             self._settle()
-            checkout = self.head.checkout
-            is_same_folder = checkout is not None and storage.is_folder_of(checkout, path)
-            if is_same_folder:
+            is_backup = self._turn_to(path)
+            if not is_backup:
                 self._take_inbox(now)
-            state = self.head.state
+            head = self.head
 
-            def about_to_commit(checkout: storage.Checkout) -> None:
-                self._attempt = Head(state, checkout)
+            def about_to_commit(saved: storage.Checkout) -> None:
+                # After a backup, the usual folder still lacks the unsaved changes.
+                self._attempt = (
+                    head._replace(checkout=saved) if is_backup else Head(head.state, saved)
+                )
 
             try:
-                saved = storage.write(
+                storage.write(
                     path,
-                    for_saving(state),
-                    checkout,
+                    for_saving(head.state),
+                    head.checkout,
                     overwrite=overwrite,
                     may_replace_unseen=False,
                     about_to_commit=about_to_commit,
                 )
-                self.head, self._attempt = Head(state, saved), None
+                assert self._attempt is not None
+                self.head, self._attempt = self._attempt, None
             finally:
                 self._settle()
-            if not is_same_folder:
-                self._inbox = None
+
+    def _turn_to(self, path: str | os.PathLike[str]) -> bool:
+        """Prepare for a save to this folder, and say whether it is a backup.
+
+        It is one if it isn't the usual folder. Two saves running make a folder the usual one.
+        """
+        checkout, usual = self.head.checkout, self._usual
+        if checkout is None:
+            self._inbox = None
+            return False
+        if usual and storage.is_folder_of(usual, path):
+            # From here `refresh` reads that folder again, as it must if this save is refused.
+            if not storage.is_folder_of(checkout, path):
+                self.head = self.head._replace(checkout=usual.after(checkout))
+        elif not storage.is_folder_of(checkout, path):
+            self._usual = usual or checkout.after(checkout)
+            return True
+        elif usual:
+            self._inbox = None
+        self._usual = None
+        return False
 
     def _settle(self) -> None:
         """Find out whether a save that was cut off took effect."""
         if (attempt := self._attempt) and attempt.checkout and storage.is_current(attempt.checkout):
-            unsaved = _beyond(attempt.state.lineage, self.head.unsaved)
-            self.head = Head(self.head.state, attempt.checkout, unsaved)
+            # The journal may have grown since. Whatever the folder holds of it is never replayed.
+            self.head = self.head._replace(checkout=attempt.checkout, handover=attempt.handover)
         self._attempt = None
 
     def refresh(self, discard_changes: bool, model: Any, clock: Callable[[], float]) -> bool:
@@ -152,7 +175,7 @@ class Live:
         with self.lock:
             self._settle()
             if must_read := self._must_read(discard_changes):
-                self._n_reads += 1
+                self._n_reads, self._usual = self._n_reads + 1, None
                 self.head = self._latest(discard_changes, model, clock())
             if not discard_changes:
                 return self._take_inbox(clock()) or must_read

@@ -31,6 +31,10 @@ class Checkout:
     earlier: dict[Path, str] = field(repr=False)
     records: Records = field(default_factory=dict, repr=False)
 
+    def after(self, later: Checkout) -> Checkout:
+        """This save without its objects, remembering also the folders that `later` has seen."""
+        return Checkout(self.path, self.version, self.stamp, _stamps(later))
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Checkout, (self.path, self.version, self.stamp, self.earlier)
 

@@ -126,6 +126,21 @@ def test_unsaved_changes_that_two_copies_hold_are_saved_once(copied_by, rec, tmp
     assert saved.get_items(["n0"])["n0"] == record(3) and not saved.has_item("i2")
 
 
+@pytest.mark.parametrize("is_retrained", [False, True])
+def test_changes_that_only_a_backup_holds_can_still_be_merged(is_retrained, rec, tmp_path_factory):
+    rec.save(live := tmp_path_factory.mktemp("live"))
+    rec.save(live)
+    rec = retrained(rec, strategy="weighted_average") if is_retrained else rec
+    write(rec)
+    for name in ("monday", "tuesday"):
+        assert_written_once(reloaded(rec, tmp_path_factory.mktemp(name)))
+    another_writer_saves(live)
+    saved = merge_and_save(rec, live)
+    assert_written_once(saved)
+    assert saved.has_item("theirs")
+    assert saved.summary().strategy == ("weighted_average" if is_retrained else "nearest")
+
+
 def test_any_number_of_unsaved_changes_can_be_merged(rec, tmp_path):
     rec.add_items({number: record(number) for number in range(1000, 1500)})
     rec.observe([("visitor", 1000 + number % 500) for number in range(30_000)])
