@@ -40,7 +40,9 @@ class _Groups(NamedTuple):
     def of(cls, run: Events, column: NDArray[Any]) -> _Groups:
         rows = (~run.shown).nonzero()[0]
         codes, distinct = pd.factorize(column[rows])
-        ids, order = IdMap(distinct), np.lexsort((run.times[rows], codes))
+        # NumPy sorts 16-bit integers by radix, which is several times faster.
+        keys = codes.astype(np.uint16) if len(distinct) <= 1 << 16 else codes
+        ids, order = IdMap(distinct), np.lexsort((run.times[rows], keys))
         return cls(ids, ids.lookup, offsets(np.bincount(codes)), rows[order])
 
 

@@ -8,8 +8,9 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from indirect_rec.arrays import Floats, Mask
+from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.data.events import Events
+from indirect_rec.data.ids import IdMap
 from indirect_rec.serving.lineage import Retrain
 from indirect_rec.serving.state import State
 
@@ -25,21 +26,28 @@ def unlearned(events: Events, old: State, new: State) -> tuple[Events, Mask]:
     if retrain.trained_until is not None:
         is_kept &= events.shown | (events.times > retrain.trained_until)
     elif new.known.histories is not None:
-        is_kept[~events.shown] = ~_are_in_interactions(
-            events.take(~events.shown), old, new, retrain
-        )
+        trained = _with_trained_pairs(events, new, retrain.n_events)
+        is_kept[trained] = ~_are_in_interactions(events.take(trained), old, new, retrain)
     else:
         may_be_learned = is_on_known & (events.times <= retrain.began)
         events = replace(events, weights=np.where(may_be_learned, np.nan, events.weights))
     return events.take(is_kept), is_kept
 
 
+def _with_trained_pairs(events: Events, state: State, n_first: int) -> Rows:
+    """The clicks whose user and item are a pair in the interactions."""
+    is_found = ~np.isnan(_trained_weights(events, state))
+    if n_first:  # Interactions with items that the model didn't learn start the log.
+        first = _first_events(state, n_first)
+        rows = np.flatnonzero(IdMap(pd.unique(first.items)).rows(events.items) >= 0)
+        own, theirs = np.split(_pairs(Events.stack([events.take(rows), first])), [len(rows)])
+        is_found[rows] |= np.isin(own, theirs)
+    return np.flatnonzero(is_found & ~events.shown)
+
+
 def _are_in_interactions(clicks: Events, old: State, new: State, retrain: Retrain) -> Mask:
     """Interactions hold a total for each pair, so go by times, and by how that total moved."""
-    if not len(clicks):
-        return np.zeros(0, bool)
-    pairs, is_in_log = _pairs(clicks, _first_events(new, retrain.n_events))
-    weights = _trained_weights(clicks, new)
+    pairs, weights = _pairs(clicks), _trained_weights(clicks, new)
     is_unmoved = weights == _trained_weights(clicks, old)
 
     if retrain.last_interaction is None:
@@ -62,7 +70,7 @@ def _are_in_interactions(clicks: Events, old: State, new: State, retrain: Retrai
         would_move = (clicks.weights < 0) | bool(
             counts_repeats and retrain.last_interaction is None
         )
-    return (is_in_log | ~np.isnan(weights)) & ~is_later & ~(is_unmoved & would_move)
+    return ~is_later & ~(is_unmoved & would_move)
 
 
 def _first_events(state: State, count: int) -> Events:
@@ -71,12 +79,10 @@ def _first_events(state: State, count: int) -> Events:
     return Events.stack([run for _, run in runs]).take(np.arange(count))
 
 
-def _pairs(events: Events, others: Events) -> tuple[np.ndarray, Mask]:
-    """A number for each event's user and item, and whether `others` have that pair too."""
-    users = pd.factorize(np.concatenate([events.users, others.users]))[0]
-    items = pd.factorize(np.concatenate([events.items, others.items]))[0]
-    own, theirs = np.split(users * (items.max() + 1) + items, [len(events)])
-    return own, np.isin(own, theirs)
+def _pairs(events: Events) -> Rows:
+    """A number for each event's user and item."""
+    items, distinct = pd.factorize(events.items)
+    return pd.factorize(events.users)[0] * len(distinct) + items
 
 
 def _trained_weights(events: Events, state: State) -> Floats:

@@ -73,7 +73,7 @@ class Training:
             model = copy(model)
             model.user_ids = model.item_ids = None
         last_time = None if events is None or times is None else float(np.nanmax(events.times))
-        return cls(model, ids, matrix, times, beyond, last_time)
+        return cls(model, ids, matrix, times, beyond, last_time=last_time)
 
     @property
     def trained_users(self) -> Mask:
