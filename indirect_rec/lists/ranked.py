@@ -1,4 +1,4 @@
-"""Lists in the ranker's order: shortlist the eligible items, gather their signals, and score them."""
+"""Lists in the ranker's order: shortlist eligible items, gather their signals and score them."""
 
 from __future__ import annotations
 

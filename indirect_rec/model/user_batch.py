@@ -65,7 +65,7 @@ class UserBatch:
         )
 
     def standardised(self, base: ModelView, scores: Floats) -> Floats:
-        """In standard deviations above each user's anchor; zero for a user who gets the fallback."""
+        """In standard deviations above each user's anchor; zero for one who gets the fallback."""
         anchors = np.vecdot(self.vectors, base.typical_item)
         has_taste = (self.std > 1e-12) & ~self.is_fallback
         return (scores - anchors[:, None]) * (has_taste / (self.std + ~has_taste))[:, None]

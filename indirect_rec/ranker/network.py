@@ -96,7 +96,7 @@ def train(examples: Examples, subsets: Sequence[Mask], rng: np.random.Generator)
 def _minimised(
     examples: Examples, subset: Mask, standardisation: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Adam, on standardised inputs, at a rate that falls to zero. A last input carries the biases."""
+    """Adam, on standardised inputs, at a falling rate. A last input of 1 carries the biases."""
     width = examples.inputs.shape[1] + 1
     weights = np.zeros(width * (HIDDEN + 1) + HIDDEN, np.float32)
     hidden, _, outputs = _unpacked(weights, width)

@@ -99,7 +99,7 @@ class Ranker:
         return replace(self, tracker=tracker, users=users)
 
     def dated_likes(self) -> Events:
-        """Each user's latest likes, if their times are known, for the next retrain to learn from."""
+        """Each user's latest likes, if their times are known, for a retrain to learn from."""
         histories = self.tracker.histories
         rows = histories.of(np.arange(self.users.size if self.tracker.is_timed else 0))
         users, items = self.users.ids()[rows.owners], self.items.ids()[rows.indices]

@@ -17,9 +17,9 @@ from indirect_rec.strategies.auto.folds import HIDDEN_SHARE, MAX_HIDDEN
 
 # Ten thousand visits taught no more than this.
 MAX_VISITS = 6000
-# The replay covers the end of the log: long enough for many visits, and recent enough to be typical.
+# The replay covers the end of the log: enough for many visits, yet recent enough to be typical.
 REPLAYED_SHARE, MAX_REPLAYED = 0.4, 80_000
-# Each round costs a few milliseconds. In ticks, the shortest window stands for events that come at once.
+# A round costs some milliseconds. The shortest window, in ticks, is for events that come at once.
 ROUNDS, SHORTEST_WINDOW = 150, 0.5
 # Without timestamps, this share of a visitor's likes is held out.
 HELD_OUT = 0.2

@@ -1,4 +1,4 @@
-"""Serving a plan's visits, and noting each shortlist's inputs and which of its items were chosen."""
+"""Serving a plan's visits, noting each shortlist's inputs and which of its items were chosen."""
 
 from __future__ import annotations
 

@@ -33,8 +33,8 @@ from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
 
-# The base model's strongest axes. More cost memory and gained nothing.
-AXES = 64
+# The base model's strongest axes: all of a usual model's, within a budget of numbers for a table.
+MIN_AXES, MAX_AXES, MAX_CELLS = 24, 64, 1 << 24
 # An audience is shrunk as if it also had this many users of no taste, so that one says little.
 PRIOR_USERS = 3
 
@@ -53,7 +53,8 @@ class Audience(RankSignal):
     sums: Patched = field(default_factory=_no_rows)  # of tastes, and in a last column their number
 
     def start(self, setting: Setting, model: ModelView) -> Audience:
-        axes = whitening(model.covariance)[:, -AXES:]
+        n_axes = min(max(MAX_CELLS // len(model), MIN_AXES), MAX_AXES)
+        axes = whitening(model.covariance)[:, -n_axes:]
         vectors = np.ascontiguousarray(unit(model.item_vectors @ axes - model.centre @ axes))
         return Audience(fades_for(setting, TASTE, MOOD), Patched.of(vectors))
 

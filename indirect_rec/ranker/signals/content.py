@@ -42,7 +42,7 @@ FLOOR = 0.005
 class ContentMatch(RankSignal):
     """The mean cosine with the history, apart for each block of terms and for dense content.
 
-    The ranker can then learn that readers stay with a section, say, but not with a headline's words.
+    The ranker can then learn that readers stay with a section, say, but not with a title's words.
     """
 
     name = "content"

@@ -56,7 +56,7 @@ def pairs_to_count(choices: Choices, weights: Floats, back: int, ahead: int) -> 
 def count_pairs(
     pairs: Pairs, earlier: SparseRows, kept: Floats, n_items: int
 ) -> tuple[SparseRows, Floats]:
-    """Add pairs to the `kept` share of their items' `earlier` rows, and say what each row gained."""
+    """Add pairs to the `kept` share of their items' `earlier` rows, and say what each gained."""
     most = min(max(MAX_COUNTS // n_items, MIN_PARTNERS), MAX_PARTNERS)
     sums = np.zeros(n_items, np.float32)
     *rows, added = _count(*pairs.histories.arrays, *pairs[1:], *earlier.arrays, kept, most, sums)
@@ -177,7 +177,7 @@ def _nth_largest(values: Any, n: int) -> Any:
 def _add_history(
     history: Any, indptr: Any, partners: Any, counts: Any, scales: Any, fade: Any, sums: Any
 ) -> Any:
-    """Add the rows of a history, latest first, to `sums`, and return the part of it that counted."""
+    """Add the rows of a history, latest first, to `sums`, and return the part that counted."""
     weight = newest_weight(fade, len(history))
     least, used = NEGLIGIBLE * weight, 0
     while used < len(history) and weight >= least:
