@@ -60,6 +60,7 @@ class Patched:
 def _picked(first: Any, second: Any, in_second: Rows, rows: Rows) -> Any:
     """Rows of `first`, unless they are listed `in_second` or are a complement, `~row`, of it."""
     if isinstance(first, SparseRows):
+        assert isinstance(second, SparseRows)
         return SparseRows(*_pick_sparse(*first.arrays, *second.arrays, in_second, rows))
     words = first.view(np.int32), second.view(np.int32)  # One loop then serves any kind of float.
     return _pick_dense(*words, in_second, rows).view(first.dtype)
@@ -128,7 +129,8 @@ def _pick_sparse(
         else:
             indptr[place + 1] = indptr[place] + second_indptr[-source] - second_indptr[~source]
     indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
-    for place, source in enumerate(sources):
+    for place in range(len(rows)):
+        source = sources[place]
         to, length = np.uint64(indptr[place]), np.uint64(indptr[place + 1] - indptr[place])
         if source >= 0:
             start = np.uint64(first_indptr[source])

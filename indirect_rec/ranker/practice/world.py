@@ -110,7 +110,7 @@ def numbered(items: Positions, is_past: Mask, order: Floats) -> tuple[Positions,
     """
     present = np.unique(items[is_past])
     absent = np.setdiff1d(items, present)
-    positions = np.concatenate([present, absent[order[absent].argsort(kind="stable")]])
+    positions: Rows = np.concatenate([present, absent[order[absent].argsort(kind="stable")]])
     number_of = np.zeros(len(order), np.int32)
     number_of[positions] = np.arange(len(positions))
     return positions, number_of[items]

@@ -68,10 +68,9 @@ class ContentMatch(RankSignal):
         dense, by_terms = self.dense.take(items), n_fades * self.n_groups
         shape = by_terms + n_fades * (dense.shape[1] > 0), *shortlists.slots.shape
         values = np.zeros(shape, np.float32)
+        terms: SparseRows = self.terms.take(items)
         history = visits.histories.indptr, visits.slots + np.int32(len(shortlists.items))
-        _match(
-            *self.terms.take(items).arrays, dense, *history, shortlists.slots, self.fades, values
-        )
+        _match(*terms.arrays, dense, *history, shortlists.slots, self.fades, values)
         values[:by_terms] = np.log(values[:by_terms] + np.float32(FLOOR))
         return values
 
@@ -158,14 +157,15 @@ def _match(
                 centre[1, axis] += second * dense[item, axis]
             first, second = first * fades[0], second * fades[-1]
         for column in range(slots.shape[1]):
-            item, entry = slots[visit, column], np.uint64(indptr[slots[visit, column]])
-            while entry < indptr[item + 1]:
-                group, first, second = terms[entry] // BUCKETS, np.float32(0), np.float32(0)
-                while entry < indptr[item + 1] and terms[entry] // BUCKETS == group:
-                    bucket = np.uint32(terms[entry]) & last
-                    first += profile[bucket, 0] * weights[entry]
-                    second += profile[bucket, 1] * weights[entry]
-                    entry += np.uint64(1)
+            item = slots[visit, column]
+            at, stop = np.uint64(indptr[item]), np.uint64(indptr[item + 1])
+            while at < stop:
+                group, first, second = terms[at] // BUCKETS, np.float32(0), np.float32(0)
+                while at < stop and terms[at] // BUCKETS == group:
+                    bucket = np.uint32(terms[at]) & last
+                    first += profile[bucket, 0] * weights[at]
+                    second += profile[bucket, 1] * weights[at]
+                    at += np.uint64(1)
                 values[(group + 1) * n_fades - 1, visit, column] = second
                 values[group * n_fades, visit, column] = first
             for which in range(n_fades if dense.shape[1] else 0):

@@ -121,7 +121,7 @@ def _fill(
             age = now[visit] - ago[entry] - liked_published[liked[entry]]
             total += np.log(np.float32(1 + min(max(age, 0.0), oldest)))
         # How old this user's items typically were when chosen.
-        values[3, visit] = np.exp(total / max(stop - start, 1))
+        values[3, visit] = np.exp(total / max(indptr[visit + 1] - indptr[visit], 1))
         for column in range(slots.shape[1]):
             tick = published[slots[visit, column]]
             age = np.float32(min(max(now[visit] - tick, 0.0), oldest))

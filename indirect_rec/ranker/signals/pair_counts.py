@@ -47,10 +47,10 @@ class Pairs(NamedTuple):
 def pairs_to_count(choices: Choices, weights: Floats, back: int, ahead: int) -> tuple[Rows, Pairs]:
     """The items that have a pair with a fresh entry, and those pairs."""
     histories = choices.histories.with_data(weights)
-    slots, *grouped = _group(
+    slots, owners, starts, entries = _group(
         histories.indptr, choices.slots, choices.is_fresh, len(choices.items), back, ahead
     )
-    return choices.items[slots], Pairs(histories, grouped[0], grouped[1], grouped[2], back, ahead)
+    return choices.items[slots], Pairs(histories, owners, starts, entries, back, ahead)
 
 
 def count_pairs(
@@ -59,8 +59,11 @@ def count_pairs(
     """Add pairs to the `kept` share of their items' `earlier` rows, and say what each gained."""
     most = min(max(MAX_COUNTS // n_items, MIN_PARTNERS), MAX_PARTNERS)
     sums = np.zeros(n_items, np.float32)
-    *rows, added = _count(*pairs.histories.arrays, *pairs[1:], *earlier.arrays, kept, most, sums)
-    return SparseRows(*rows), added
+    histories, owners, starts, entries, back, ahead = pairs
+    indptr, partners, counts, added = _count(
+        *histories.arrays, owners, starts, entries, back, ahead, *earlier.arrays, kept, most, sums
+    )
+    return SparseRows(indptr, partners, counts), added
 
 
 def best_partners(
