@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ from indirect_rec.demo import news_site
 from indirect_rec.numerics.parallel import cores
 
 MAX_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
+RANKINGS = {"": "auto", " by score": "score"}
 
 
 @dataclass
@@ -126,10 +128,12 @@ def against_peers(source: str) -> dict[str, float]:
     with threadpool_limits(1, "blas"):  # As implicit advises: it has threads of its own.
         single = each(lambda user: als.recommend(user, rows[user]), rows, 5)
         many = seconds(lambda: als.recommend(users, batch), 5)
-    ratios["recommend / implicit"] = single / each(rec.recommend, rows, 5)
-    ratios["recommend_many / implicit"] = many / seconds(
-        lambda: rec.recommend_many(users).to_frame(), 5
-    )
+    for name, ranking in RANKINGS.items():
+        one, all_ = (partial(call, ranking=ranking) for call in (rec.recommend, rec.recommend_many))
+        ratios[f"recommend{name} / implicit"] = single / each(one, rows, 5)
+        ratios[f"recommend_many{name} / implicit"] = many / seconds(
+            lambda lists=all_: lists(users).to_frame(), 5
+        )
     return ratios
 
 
@@ -164,6 +168,7 @@ def every_call(case: Case) -> dict[str, Any]:
         "score_matrix, per user": seconds(lambda: rec.score_matrix(users, new_ids)) / len(users),
         "explain": each(lambda item: rec.explain(user, item), new_ids),
         "recommend": each(rec.recommend, few),
+        "recommend by score": each(partial(rec.recommend, ranking="score"), few),
         "recommend, new_share": each(lambda u: rec.recommend(u, new_share=0.5), few),
         "recommend, exclude 100": each(lambda u: rec.recommend(u, exclude=known_ids[:100]), few),
         "recommend, 200 candidates": each(
@@ -174,6 +179,10 @@ def every_call(case: Case) -> dict[str, Any]:
             lambda i: rec.recommend(None, history=[i, *known_ids[:9]]), new_ids
         ),
         "recommend_many, per user": seconds(lambda: rec.recommend_many(users), 3) / len(users),
+        "recommend_many by score, per user": seconds(
+            lambda: rec.recommend_many(users, ranking="score"), 3
+        )
+        / len(users),
         "similar_items": each(rec.similar_items, new_ids[:20]),
         "recommend_users": each(rec.recommend_users, new_ids[:3]),
         "add one item": each(lambda record: rec.add_items([record]), records),
@@ -204,10 +213,11 @@ def at_scale(case: Case, folder: str) -> dict[str, float]:
     figures["add_items, ms per item"] = (
         1000 * seconds(lambda: recs[0].add_items(case.new)) / len(case.new)
     )
-    figures["recommend, ms"] = 1000 * each(recs[0].recommend, case.users.tolist())
-    figures["recommend_many, ms per user"] = (
-        1000 * seconds(lambda: recs[0].recommend_many(case.users)) / len(case.users)
-    )
+    for name, ranking in RANKINGS.items():
+        one = each(partial(recs[0].recommend, ranking=ranking), case.users.tolist())
+        many = seconds(partial(recs[0].recommend_many, case.users, ranking=ranking))
+        figures[f"recommend{name}, ms"] = 1000 * one
+        figures[f"recommend_many{name}, ms per user"] = 1000 * many / len(case.users)
     recs.pop().save(folder)
     peak = next(
         line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line

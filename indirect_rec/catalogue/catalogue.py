@@ -49,6 +49,10 @@ class Catalogue:
     def starts(self) -> list[int]:
         return [0, *accumulate(map(len, self.segments))]
 
+    @lazy
+    def _ends(self) -> Rows:
+        return np.array(self.starts[1:])
+
     def __len__(self) -> int:
         return self.starts[-1]
 
@@ -80,8 +84,14 @@ class Catalogue:
         return self._gather(places, [column(segment.entries) for segment in self.segments])
 
     def keys(self, places: Places) -> Keys:
-        known = self.gather(places, lambda entries: entries.known)
-        return np.where(known >= 0, known, places).astype(np.int32)
+        if len(self.segments) == 1:
+            return places.astype(np.int32)
+        known = self._later_positions.take(places - self.starts[1], mode="clip")
+        return np.where((places < self.starts[1]) | (known < 0), places, known).astype(np.int32)
+
+    @lazy
+    def _later_positions(self) -> Rows:
+        return np.concatenate([*(each.entries.known for each in self.segments[1:]), [-1]])
 
     def labels(self, places: Places) -> tuple[NDArray[Any], Rows]:
         """These places' ids and sources."""
@@ -222,9 +232,9 @@ class Catalogue:
 
     def _by_segment(self, places: Places) -> Iterator[tuple[int, Rows, Rows]]:
         """Each segment that holds any of the places, which of them, and their rows in it."""
-        numbers = np.searchsorted(self.starts, places, "right") - 1
+        numbers = self._ends.searchsorted(places, "right")
         for number in range(len(self.segments)):
-            if len(which := np.flatnonzero(numbers == number)):
+            if len(which := (numbers == number).nonzero()[0]):
                 yield number, which, places[which] - self.starts[number]
 
     def _gather(self, places: Places, columns: list[Any]) -> Any:
@@ -233,6 +243,8 @@ class Catalogue:
         if len(places) == 1:
             number, row = self.locate(places[0])
             return taken(columns[number], np.array([row]))
+        if places.max() < self.starts[1]:
+            return taken(columns[0], places)
         groups = list(self._by_segment(places))
         pieces = [taken(columns[number], rows) for number, _, rows in groups]
         if len(pieces) == 1:

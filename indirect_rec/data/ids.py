@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from itertools import repeat
 from typing import Any
 from uuid import UUID
 
@@ -59,7 +60,9 @@ class IdMap:
         if len(ids) > 4 * len(self.ids) + 100:
             codes, distinct = pd.factorize(ids, use_na_sentinel=False)
             return np.fromiter(map(self.row, distinct.tolist()), np.int64, len(distinct))[codes]
-        return np.fromiter(map(self.row, ids.tolist()), np.int64, len(ids))
+        values = ids.tolist()
+        found = map(self.lookup.get, values, repeat(-1)) if rows is None else map(self.row, values)
+        return np.fromiter(found, np.int64, len(ids))
 
 
 def one_id(value: Any, name: str, depth: int = 0) -> Id:

@@ -106,6 +106,12 @@ class SparseRows:
         """The same rows with only some of their entries."""
         return SparseRows(offsets(is_kept)[self.indptr], self.indices[is_kept], self.data[is_kept])
 
+    def spread(self, is_filled: Mask) -> SparseRows:
+        """These rows, in order, where `is_filled`, and empty ones elsewhere."""
+        if len(is_filled) == len(self):
+            return self
+        return SparseRows(self.indptr[offsets(is_filled)], self.indices, self.data)
+
     def with_data(self, data: Floats) -> SparseRows:
         return SparseRows(self.indptr, self.indices, np.asarray(data, np.float32))
 

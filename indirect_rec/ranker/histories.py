@@ -18,7 +18,6 @@ from indirect_rec.numerics.kernels import (
     compiled,
 )
 from indirect_rec.numerics.patched import Patched
-from indirect_rec.numerics.rows import with_rows
 from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import distinct
@@ -38,10 +37,7 @@ class RecentHistories:
     def of(self, users: Rows) -> SparseRows:
         """A user who has no row, such as -1, reads an empty one."""
         is_stored = (users >= 0) & (users < len(self.rows))
-        if is_stored.all():
-            return self.rows.take(users)
-        stored = np.flatnonzero(is_stored)
-        return with_rows(SparseRows.empty(len(users)), stored, self.rows.take(users[stored]))
+        return self.rows.take(users[is_stored]).spread(is_stored)
 
     def extended(
         self, users: Rows, items: Rows, times: Floats

@@ -45,14 +45,11 @@ def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
         vectors[visitors] = _visitor_vectors(directory, in_order)
         if directory.profiles or answers:
             _add_descriptions(directory, users.ids, answers, visitors, in_order, vectors)
-    return UserBatch.of(
-        base,
-        np.where(is_trained, rows, -1),
-        vectors,
-        with_rows(stored, members, merged.histories),
-        with_rows(known.as_preferences(stored), members, merged.preferences),
-        with_rows(stored, members, merged.seen),
-    )
+    tables = [merged.histories, merged.preferences, merged.seen]
+    if len(rows) > 1:
+        pairs = zip((stored, known.as_preferences(stored), stored), tables, strict=True)
+        tables = [with_rows(whole, members, own) for whole, own in pairs]
+    return UserBatch.of(base, np.where(is_trained, rows, -1), vectors, *tables)
 
 
 def given_likes(directory: UserDirectory, users: Users) -> SparseRows | None:
@@ -71,23 +68,23 @@ def given_likes(directory: UserDirectory, users: Users) -> SparseRows | None:
 
 def _training_histories(known: Known, rows: UserRows) -> SparseRows:
     """A user with no row reads an empty one."""
-    nothing = SparseRows.empty(len(rows))
     if known.histories is None:
-        return nothing
-    return with_rows(nothing, np.flatnonzero(rows >= 0), known.histories.take(rows[rows >= 0]))
+        return SparseRows.empty(len(rows))
+    return known.histories.take(rows[rows >= 0]).spread(rows >= 0)
 
 
 def _further_histories(directory: UserDirectory, users: Users) -> dict[int, list[History]]:
     """What each member of the batch has met since training, where there is anything."""
     further: dict[int, list[History]] = {}
-    for member, user in enumerate(users.ids.tolist() if directory.log.runs else ()):
-        if directory.log.has_user(user):
-            items, weights = directory.log.history_of(user)
-            further[member] = [
-                History(
-                    directory.items.catalogue.keys(directory.items.catalogue.places(items)), weights
-                )
-            ]
+    log, catalogue = directory.log, directory.items.catalogue
+    ids = users.ids.tolist() if log.runs else []
+    logged = {member: log.history_of(id_) for member, id_ in enumerate(ids) if log.has_user(id_)}
+    if logged:
+        items, start = np.concatenate([items for items, _ in logged.values()]), 0
+        keys = catalogue.keys(catalogue.places(items))
+        for member, (_, weights) in logged.items():
+            further[member] = [History(keys[start : start + len(weights)], weights)]
+            start += len(weights)
     for member, history in enumerate(users.histories or ()):
         if history is not None:
             further.setdefault(member, []).append(history)
@@ -145,18 +142,24 @@ def _merge(catalogue: Catalogue, feedback: FeedbackScale, users: list[list[Histo
     weights = np.concatenate([h.weights for user in users for h in user])
 
     def rows_of(pairs: Rows, data: Floats) -> SparseRows:
-        indptr = offsets(np.bincount(pairs // n_keys, minlength=n_users))
-        return SparseRows(indptr, (pairs % n_keys).astype(np.int32), data.astype(np.float32))
+        owners, keys = np.divmod(pairs, n_keys)
+        indptr = offsets(np.bincount(owners, minlength=n_users))
+        return SparseRows(indptr, keys.astype(np.int32), data.astype(np.float32))
 
-    seen, counted = np.unique(pairs), ~np.isnan(weights)
+    counted, every_pair = ~np.isnan(weights), pairs
     pairs, weights, firsts = combine_repeats(pairs[counted], weights[counted], feedback)
+    seen = pairs if counted.all() else np.unique(every_pair)
     neighbours = catalogue.gather(pairs % n_keys, lambda e: e.scoring.estimates.neighbours)
     lengths, owners = neighbours.lengths, neighbours.owners
     by_donor = pairs[owners] // n_keys * n_keys + neighbours.indices
-    order = np.argsort(firsts)[lengths[np.argsort(firsts)] > 0]
-    return _Merged(
+    order = firsts.argsort()
+    order, histories = (
+        order[lengths[order] > 0],
         rows_of(by_donor, weights[owners] * neighbours.data),
-        rows_of(by_donor, feedback.preferences(weights)[owners] * neighbours.data),
+    )
+    return _Merged(
+        histories,
+        histories.with_data(feedback.preferences(weights)[owners] * neighbours.data),
         rows_of(seen, np.ones(len(seen))),
         rows_of(pairs[order], weights[order]),
     )
