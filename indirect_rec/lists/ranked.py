@@ -121,7 +121,7 @@ class RankedRequest(Request):
     def _ranked(self, items: Rows, slots: Rows, places: Places) -> Floats:
         """Users by columns: the rank score of `items[slots]`, whose entries are at `places`."""
         base, places = self.scorer.known.base, np.maximum(places, 0)
-        scores = pair_scores(self.scorer, self.users, self.catalogue, places, slots)
+        scores = pair_scores(self.scorer, self.users, self.side, self.catalogue, places, slots)
         shortlists = Shortlists(
             items, slots, self.users.standardised(base, scores), items >= len(base)
         )

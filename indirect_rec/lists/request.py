@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Keys, Mask, Places, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.mips import Eligibility
 from indirect_rec.data.table import as_objects
@@ -68,6 +69,10 @@ class Request:
     excluded: Keys  # ascending, for everyone
     blocked: SparseRows  # keys, ascending, for each user
 
+    @lazy
+    def side(self) -> UserSide:
+        return self.scorer.user_side(self.users)
+
     def top(self, n: int, only_new: bool = False) -> Lists:
         """Each user's `n` best eligible items."""
         n = min(n, len(self.catalogue))
@@ -100,7 +105,7 @@ class Request:
         best, places = np.empty(shape, np.float32), np.empty(shape, np.int32)
         best.fill(-np.inf)
         places.fill(-1)
-        side, is_fallback = self.scorer.user_side(self.users), self.users.is_fallback
+        side, is_fallback = self.side, self.users.is_fallback
         if not np.count_nonzero(is_fallback):
             self._search(side, False, only_new, best, places)
         else:

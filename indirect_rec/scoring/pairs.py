@@ -6,6 +6,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Places, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
+from indirect_rec.model.estimates import UserSide
 from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.numerics.kernels import (
     IndexMatrix,
@@ -21,7 +22,12 @@ from indirect_rec.scoring.scorer import Scorer, history_term
 
 
 def pair_scores(
-    scorer: Scorer, users: UserBatch, catalogue: Catalogue, places: Places, slots: Rows
+    scorer: Scorer,
+    users: UserBatch,
+    side: UserSide,
+    catalogue: Catalogue,
+    places: Places,
+    slots: Rows,
 ) -> Floats:
     """Each user's score, without terms, for the items at `places[slots[user]]`.
 
@@ -30,7 +36,7 @@ def pair_scores(
     if not scorer.known.base.factors:
         scoring = catalogue.gather(places, lambda entries: entries.scoring)
         return np.take_along_axis(scorer.scores(users, scoring), slots, 1)
-    side, places = scorer.user_side(users), places[slots]
+    places = places[slots]
     products, totals = np.zeros((2, *slots.shape), np.float32)
     liked = *users.preferences.arrays, np.zeros(len(scorer.known), np.float32)
     for segment, start in zip(catalogue.segments, catalogue.starts, strict=False):

@@ -153,10 +153,8 @@ def _merge(catalogue: Catalogue, feedback: FeedbackScale, users: list[list[Histo
     lengths, owners = neighbours.lengths, neighbours.owners
     by_donor = pairs[owners] // n_keys * n_keys + neighbours.indices
     order = firsts.argsort()
-    order, histories = (
-        order[lengths[order] > 0],
-        rows_of(by_donor, weights[owners] * neighbours.data),
-    )
+    order = order[lengths[order] > 0]
+    histories = rows_of(by_donor, weights[owners] * neighbours.data)
     return _Merged(
         histories,
         histories.with_data(feedback.preferences(weights)[owners] * neighbours.data),
