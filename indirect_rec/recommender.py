@@ -147,10 +147,11 @@ class Recommender:
     ) -> Recommender:
         """A copy that serves other users of the same factor model, from their trained vectors.
 
-        A vector of zeros marks a user whom the model didn't train. `interactions` is a table.
+        A vector of zeros marks a user whom the model didn't train. `interactions` is a table,
+        whose events count for their own users and make no trend.
         """
         check_on_unknown(on_unknown, "skip", "fallback")
-        state = with_users(self.state, user_ids, vectors, interactions, on_unknown)
+        state = with_users(self.state, user_ids, vectors, interactions, on_unknown, self._clock())
         return Recommender(Live(Head(state)), self._clock)
 
     @property

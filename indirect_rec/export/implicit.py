@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from indirect_rec.arguments import whole_number
+from indirect_rec.arguments import Ranking, checked_ranking, whole_number
 from indirect_rec.arrays import Floats, Id, Rows
 from indirect_rec.data.ids import IdMap, id_array, ordered_ids
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, examples
@@ -26,10 +26,14 @@ class ImplicitStandIn:
     As in implicit, users and items go by number. A user's number is its row in the base model.
     Without `item_ids`, an item's number is its id. With it, the number is its place in that list,
     which starts with the model's rows, and items outside the list are not served.
+
+    Lists follow the score, as implicit's do. `ranking="auto"` orders them with the ranker.
     """
 
-    def __init__(self, rec: Recommender, item_ids: Iterable[Id] | None = None) -> None:
-        self.rec = rec
+    def __init__(
+        self, rec: Recommender, item_ids: Iterable[Id] | None = None, *, ranking: Ranking = "score"
+    ) -> None:
+        self.rec, self._ranking = rec, checked_ranking(ranking)
         self._items = None if item_ids is None else IdMap(ordered_ids(item_ids, "item_ids"))
         self._served = None if self._items is None else Candidates(self._items.ids)
         in_rows = rec.schema.item_ids.tolist()
@@ -69,6 +73,7 @@ class ImplicitStandIn:
             candidates=self._candidates(items),
             exclude=exclude,
             exclude_seen=False,
+            ranking=self._ranking,
         )
         return self._as_arrays([(each.ids, each.scores) for each in lists], N, userid)
 

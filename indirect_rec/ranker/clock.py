@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,13 @@ from indirect_rec.parts import part
 
 # The ranker practises on events that are up to this many ticks late, so it knows no longer silence.
 LONGEST_SILENCE = 25.0
+# After this many seconds, and this many ticks, events aren't just late: the log has ended.
+ENDED_SECONDS, ENDED_TICKS = 30 * 86_400.0, 4 * LONGEST_SILENCE
 # Two machines' clocks or time zones can differ by this much. A later timestamp is a mistake.
 CLOCK_SKEW = 86_400.0
+# A long silence is over once this many events have come after it, and this share of their batch.
+# Fewer may be misdated, or be someone trying things out on an old log.
+MIN_RESUMING, STRAY_SHARE = 20, 0.001
 MAX_KNOTS = 4096
 LONG_AGO = 1e11  # seconds
 
@@ -24,13 +29,15 @@ LONG_AGO = 1e11  # seconds
 class LogClock:
     """Turns seconds into *ticks* of `tempo` seconds each, by a line through some knots.
 
-    The last knot is the latest event. Silence counts for `LONGEST_SILENCE` at most, so a log that
-    ended years ago, or a site that was down, still has the trends that it last had.
+    The last knot is the latest event. A silence counts for `LONGEST_SILENCE` at most, and the first
+    few events after a longer one don't move the clock. Once the log has ended, the silence counts
+    for nothing, so that years later it has the trends that it last had, and no item is stale.
     """
 
     tempo: float
     times: Floats
     ticks: Floats
+    n_waiting: int = 0  # events after a long silence, since the clock last moved
 
     @classmethod
     def starting(cls, tempo: float, time: float) -> LogClock:
@@ -51,25 +58,41 @@ class LogClock:
         return np.where(is_stray, times.max(where=~is_stray, initial=self.times[-1]), times)
 
     def advanced(self, times: Floats) -> LogClock:
-        moments = np.r_[self.times[-1], np.unique(times[times > self.times[-1]])]
+        moments = np.r_[self.times[-1], np.sort(times[times > self.times[-1]])]
         if len(moments) == 1:
             return self
         gaps, longest = np.diff(moments), LONGEST_SILENCE * self.tempo
-        ticks = self.latest + np.minimum(gaps, longest).cumsum() / self.tempo
-        silent = np.flatnonzero(gaps > longest)
+        silent, n_waiting = np.flatnonzero(gaps > longest), 0
+        if len(silent):
+            n_after = len(gaps) - silent + self.n_waiting * (silent == 0)
+            is_over = n_after >= max(MIN_RESUMING, STRAY_SHARE * len(times))
+            if not is_over.all():
+                end, n_waiting = silent[~is_over][0], int(n_after[~is_over][0])
+                if not end:
+                    return replace(self, n_waiting=n_waiting)
+                moments, gaps, silent = moments[: end + 1], gaps[:end], silent[is_over]
+        counted = np.minimum(gaps, longest) * (gaps <= self._ended)
+        ticks = self.latest + counted.cumsum() / self.tempo
         # The clock stops partway through each silence, and starts again with the next event.
-        stops = np.column_stack([moments[silent] + longest, moments[silent + 1]]).ravel()
+        stops = np.column_stack([moments[silent] + counted[silent], moments[silent + 1]]).ravel()
         kept = slice(-MAX_KNOTS, max(len(self.times) - 1, 1))
         return LogClock(
             self.tempo,
             np.r_[self.times[kept], stops, moments[-1]],
             np.r_[self.ticks[kept], ticks[silent].repeat(2), ticks[-1]],
+            n_waiting,
         )
+
+    @property
+    def _ended(self) -> float:
+        return max(ENDED_SECONDS, ENDED_TICKS * self.tempo)
 
     @lazy
     def _line(self) -> tuple[Floats, Floats]:
         times, ticks = self.times, self.ticks
+        waits = np.array([LONGEST_SILENCE * self.tempo, self._ended, self._ended + 1])
+        counted = np.array([LONGEST_SILENCE, LONGEST_SILENCE, 0])
         return (
-            np.r_[times[0] - LONG_AGO, times, times[-1] + LONGEST_SILENCE * self.tempo],
-            np.r_[ticks[0] - LONG_AGO / self.tempo, ticks, ticks[-1] + LONGEST_SILENCE],
+            np.r_[times[0] - LONG_AGO, times, times[-1] + waits],
+            np.r_[ticks[0] - LONG_AGO / self.tempo, ticks, ticks[-1] + counted],
         )

@@ -43,6 +43,10 @@ class RecentHistories:
         stored = np.flatnonzero(is_stored)
         return with_rows(SparseRows.empty(len(users)), stored, self.rows.take(users[stored]))
 
+    def are_full(self, users: Rows) -> Mask:
+        members, slots = distinct(users)
+        return (self.of(members).lengths >= self.longest)[slots]
+
     def extended(
         self, users: Rows, items: Rows, times: Floats
     ) -> tuple[RecentHistories, SparseRows, Mask]:

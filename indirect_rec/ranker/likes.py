@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
+from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.log import EventLog
 from indirect_rec.numerics.rows import Columns
-from indirect_rec.ranker.clock import CLOCK_SKEW, LogClock
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.ranker.clock import CLOCK_SKEW, STRAY_SHARE, LogClock
 
 # A tick is the time that the log takes for this many events: about the least that shows a trend.
 EVENTS_PER_TICK = 100
 # With fewer distinct timestamps, as where they only date an export, the log counts as having none.
 MIN_MOMENTS = 20
-# At most this share of the timestamps is taken for strays, where they lie far ahead of the clock.
-STRAY_SHARE = 0.001
+# Where most likes have no time, fewer dated ones than this teach less than all would without times.
+MIN_DATED = 2000
 
 
 @dataclass(eq=False, repr=False)
@@ -29,21 +31,46 @@ class Likes(Columns):
     weights: Floats
     times: Floats
 
+    @classmethod
+    def of_histories(
+        cls, histories: SparseRows, times: Floats | None, feedback: FeedbackScale
+    ) -> Likes:
+        times = np.full(len(histories.data), np.nan) if times is None else times
+        likes = cls(histories.owners.astype(np.int32), histories.indices, histories.data, times)
+        is_liked = feedback.preferences(likes.weights) > 0
+        return likes if is_liked.all() else likes.take(np.flatnonzero(is_liked))
+
     def dated(self, now: float) -> Likes | None:
         """The likes in time order, with strays and gaps made good; None if too few have a time."""
         stated = self.times[~np.isnan(self.times)]
+        if len(stated) < min(len(self) / 2, MIN_DATED):
+            return None
         if len(np.unique(stated[:: len(stated) // 100_000 + 1])) < MIN_MOMENTS:
             return None
         present = max(now, np.quantile(stated, 1 - STRAY_SHARE, method="lower"))
         latest = min(stated.max(where=stated <= present + CLOCK_SKEW, initial=-np.inf), present)
+        # A log that ended long ago can have strays that are still behind the clock.
+        stated = np.sort(np.minimum(stated, latest))
+        if stated[0] == latest:
+            return None
+        latest = clock_for(stated).advanced(stated).times[-1]
         # Undated likes are put well before the rest, so that they start no trend.
-        times = np.nan_to_num(np.minimum(self.times, latest), nan=2 * stated.min() - latest)
+        times = np.nan_to_num(np.minimum(self.times, latest), nan=2 * stated[0] - latest)
         return Likes(self.users, self.items, self.weights, times).take(times.argsort(kind="stable"))
 
 
 def likes_among(events: Events, feedback: FeedbackScale) -> Events:
     """Impressions, dislikes and events that only count as seen make no trend."""
     return events.take(~events.shown & (feedback.preferences(events.weights) > 0))
+
+
+def were_liked(events: Events, log: EventLog, feedback: FeedbackScale) -> Mask:
+    """Which of these events are on an item that their user has liked in the log."""
+    users, liked = events.users.tolist(), {}
+    for user in set(users):
+        items, weights = log.history_of(user)
+        liked[user] = set(items[~(feedback.preferences(weights) <= 0)].tolist())
+    return np.array([i in liked[u] for u, i in zip(users, events.items.tolist(), strict=True)])
 
 
 def clock_for(times: Floats) -> LogClock:

@@ -12,9 +12,10 @@ from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import Entries
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.log import EventLog
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Setting, Shortlists, Visits
-from indirect_rec.ranker.likes import likes_among
+from indirect_rec.ranker.likes import likes_among, were_liked
 from indirect_rec.ranker.network import Network
 from indirect_rec.ranker.numbering import Numbering
 from indirect_rec.ranker.tracker import Tracker
@@ -37,10 +38,12 @@ class NoRanker:
     def with_items(self, entries: Entries, catalogue: Catalogue) -> NoRanker:
         return self
 
-    def with_events(self, events: Events, feedback: FeedbackScale, now: float) -> NoRanker:
+    def with_events(
+        self, events: Events, earlier: EventLog, feedback: FeedbackScale, now: float
+    ) -> NoRanker:
         return self
 
-    def dated_likes(self) -> Events:
+    def latest_likes(self) -> Events:
         return Events.stack([])
 
 
@@ -78,32 +81,40 @@ class Ranker:
         }
 
     def with_items(self, entries: Entries, catalogue: Catalogue) -> Ranker:
+        """`catalogue` is as it was before these entries."""
         items, ids = self.items, entries.records.ids
         if items.n_later > 2 * (len(catalogue) - len(items.trained)) + MIN_SWEPT:
             # The rows of forgotten items are used again, so that churn adds no size.
             items = items.without(catalogue.places(items.later_ids()) < 0)
-        is_first, neighbours = items.numbers(ids) < 0, entries.scoring.estimates.neighbours
+        is_first, neighbours = catalogue.places(ids) < 0, entries.scoring.estimates.neighbours
         items, numbers = items.including(ids)
         tracker = self.tracker.with_items(
             numbers, is_first, entries.content, entries.published, neighbours
         )
         return replace(self, tracker=tracker, items=items)
 
-    def with_events(self, events: Events, feedback: FeedbackScale, now: float) -> Ranker:
+    def with_events(
+        self, events: Events, earlier: EventLog, feedback: FeedbackScale, now: float
+    ) -> Ranker:
         likes = likes_among(events, feedback)
         if not len(likes):
             return self
         users, numbers = self.users.including(likes.users)
+        # A history shows which likes are repeats, unless it has lost its oldest ones.
+        if (is_full := self.tracker.histories.are_full(numbers)).any():
+            is_kept = ~is_full
+            is_kept[is_full] = ~were_liked(likes.take(is_full), earlier, feedback)
+            likes, numbers = likes.take(is_kept), numbers[is_kept]
         times = self.tracker.clock.believable(likes.times, now)
         tracker = self.tracker.with_events(numbers, self.items.numbers(likes.items), times)
         return replace(self, tracker=tracker, users=users)
 
-    def dated_likes(self) -> Events:
-        """Each user's latest likes, if their times are known, for the next retrain to learn from."""
+    def latest_likes(self) -> Events:
+        """Each user's latest likes, with their times if known, for a retrain to learn from."""
         histories = self.tracker.histories
-        rows = histories.of(np.arange(self.users.size if self.tracker.is_timed else 0))
+        rows = histories.of(np.arange(self.users.size))
         users, items = self.users.ids()[rows.owners], self.items.ids()[rows.indices]
-        times = rows.data + np.float64(histories.origin)
+        times = rows.data + np.float64(histories.origin if self.tracker.is_timed else np.nan)
         return Events(users, items, times * np.nan, times, np.zeros(len(times), bool))
 
     def scores(self, visits: Visits, shortlists: Shortlists) -> Floats:

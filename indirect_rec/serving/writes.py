@@ -73,7 +73,8 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
         estimator.encoded(records), publication_times(records, published), state.log
     )
     catalogue = state.catalogue.with_entries(entries, np.zeros(len(records), bool))
-    return replace(state, catalogue=catalogue, ranker=state.ranker.with_items(entries, catalogue))
+    ranker = state.ranker.with_items(entries, state.catalogue)
+    return replace(state, catalogue=catalogue, ranker=ranker)
 
 
 def _check_width(state: State, records: Table) -> None:
@@ -120,7 +121,7 @@ def observe(
     for user in new_users[:1000]:
         state.users.refuse_mistyped(user, "the events")
 
-    ranker = state.ranker.with_events(taken, state.known.feedback, now)
+    ranker = state.ranker.with_events(taken, state.log, state.known.feedback, now)
     estimator = state.items.estimator
     state = replace(state, log=state.log.extended(taken), ranker=ranker)
     catalogue = state.catalogue

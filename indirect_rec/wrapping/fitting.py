@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from indirect_rec.arguments import refuse_shared_names
@@ -39,7 +38,7 @@ from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 from indirect_rec.wrapping.alignment import content_signal
 from indirect_rec.wrapping.ranking import fit_ranker
-from indirect_rec.wrapping.training import Training
+from indirect_rec.wrapping.training import Training, by_position
 
 
 def fit(
@@ -80,7 +79,9 @@ def fit(
         )
     index, recall = build_index(features, options.index, options.seed)
 
-    histories, times = _by_position(training, item_rows)
+    histories, times = None, None
+    if training.matrix is not None:
+        histories, times = by_position(training.matrix, training.times, item_rows)
     feedback = _feedback_scale(training, base)
     if side == "user":  # A profile must reproduce the model's scores, and not the ratings.
         feedback = feedback.without_stated_ratings()
@@ -182,16 +183,6 @@ def _with_blanks(described: Table, known_ids: IdMap, is_described: Mask) -> Tabl
         return Table(known_ids.ids, described.columns)
     joined = Table.stack([described, Table(known_ids.ids[~is_described], {})])
     return joined.take(np.argsort(np.argsort(~is_described, kind="stable")))
-
-
-def _by_position(training: Training, item_rows: Rows) -> tuple[SparseRows | None, Floats | None]:
-    if (matrix := training.matrix) is None:
-        return None, None
-    if training.times is None:
-        return SparseRows.of(matrix[:, item_rows].sorted_indices()), None
-    numbered = sp.csr_matrix((np.arange(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
-    moved = numbered[:, item_rows].sorted_indices()
-    return SparseRows.of(moved).with_data(matrix.data[moved.data]), training.times[moved.data]
 
 
 def _feedback_scale(training: Training, base: ModelView) -> FeedbackScale:

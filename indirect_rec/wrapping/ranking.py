@@ -28,7 +28,7 @@ def fit_ranker(
     if earlier and keep_lesson and isinstance(earlier.ranker, Ranker):
         kept = earlier.ranker.lesson if earlier.options.signals == state.options.signals else None
     needs_times = earlier is not None and known.times is None
-    likes = _training_likes(known, users, _dated_likes(earlier if needs_times else None))
+    likes = _training_likes(known, users, _earlier_likes(earlier if needs_times else None))
     if not len(likes):
         return NoRanker("there are no interactions to learn from")
     published = None
@@ -42,7 +42,8 @@ def fit_ranker(
         return lesson
 
     times = np.zeros(len(likes)) if dated is None else likes.times
-    clock = LogClock.starting(lesson.tempo, times[0])
+    # The clock runs to the end first, or all the items would seem to have arrived in one crowd.
+    clock = LogClock.starting(lesson.tempo, times[0]).advanced(times)
     tracker = Tracker.start(signals, lesson.setting, known.base, clock, times[-1])
     positions, ones = np.arange(len(known), dtype=np.int32), np.ones(len(known), np.float32)
     themselves = SparseRows(np.arange(len(known) + 1), positions, ones)
@@ -51,15 +52,21 @@ def fit_ranker(
     for start in range(0, len(likes), EVENTS_AT_ONCE):
         rows = slice(start, start + EVENTS_AT_ONCE)
         tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])
-    return Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids))
+    ranker = Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids))
+    if earlier is None or known.histories is not None:
+        return ranker
+    # Without interactions, the log's events on known items will count as learned, and be dropped.
+    logged = Events.stack(earlier.log.runs)
+    by_strangers = logged.take((users.rows(logged.users) < 0) & (known.ids.rows(logged.items) >= 0))
+    return ranker.with_events(by_strangers, state.log, known.feedback, now)
 
 
-def _dated_likes(state: State | None) -> Events:
-    """The likes whose times an earlier recommender was told. A time of 0 stands for none."""
+def _earlier_likes(state: State | None) -> Events:
+    """The likes that an earlier recommender was told of. In its log, a time of 0 means none."""
     if state is None:
         return Events.stack([])
     logged = likes_among(Events.stack(state.log.runs), state.known.feedback)
-    return Events.stack([logged.take(logged.times > 0), state.ranker.dated_likes()])
+    return Events.stack([logged.take(logged.times > 0), state.ranker.latest_likes()])
 
 
 def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Likes:
@@ -68,16 +75,12 @@ def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Like
     if (histories := known.histories) is None:
         return earlier
     times = known.times
-    if times is None:
-        times = np.full(len(histories.indices), np.nan)
-        if len(earlier):
-            pairs = earlier.users * len(known) + earlier.items
-            wanted = histories.owners * len(known) + histories.indices
-            found = pairs.searchsorted(wanted).clip(max=len(pairs) - 1)
-            times = np.where(pairs[found] == wanted, earlier.times[found], np.nan)
-    likes = Likes(histories.owners.astype(np.int32), histories.indices, histories.data, times)
-    is_liked = known.feedback.preferences(likes.weights) > 0
-    return likes if is_liked.all() else likes.take(np.flatnonzero(is_liked))
+    if times is None and len(earlier):
+        pairs = earlier.users * len(known) + earlier.items
+        wanted = histories.owners * len(known) + histories.indices
+        found = pairs.searchsorted(wanted).clip(max=len(pairs) - 1)
+        times = np.where(pairs[found] == wanted, earlier.times[found], np.nan)
+    return Likes.of_histories(histories, times, known.feedback)
 
 
 def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:

@@ -11,7 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from indirect_rec.adapting import as_base_model
-from indirect_rec.arrays import Floats, Mask, Sparse
+from indirect_rec.arrays import Floats, Mask, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
 from indirect_rec.data.events import Events, check_shape, is_matrix, read_events, read_matrix
 from indirect_rec.data.feedback_scale import FeedbackScale
@@ -20,6 +20,7 @@ from indirect_rec.data.joining import row_ids
 from indirect_rec.data.log import combine_repeats
 from indirect_rec.data.model_ids import ModelIds
 from indirect_rec.errors import EventError, ModelError, UnknownIdError
+from indirect_rec.numerics.sparse import SparseRows
 
 
 @dataclass(eq=False, repr=False)
@@ -107,6 +108,17 @@ class Training:
         if not trained.any():
             raise ModelError(f"No {side} of this model is trained. Fit it on interactions first.")
         return trained
+
+
+def by_position(
+    matrix: Sparse, times: Floats | None, item_rows: Rows
+) -> tuple[SparseRows, Floats | None]:
+    """The matrix's columns of the known items, and the times of their entries."""
+    if times is None:
+        return SparseRows.of(matrix[:, item_rows].sorted_indices()), None
+    numbered = sp.csr_matrix((np.arange(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
+    moved = numbered[:, item_rows].sorted_indices()
+    return SparseRows.of(moved).with_data(matrix.data[moved.data]), times[moved.data]
 
 
 def events_as_matrix(

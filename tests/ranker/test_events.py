@@ -1,0 +1,200 @@
+"""What events and new items do to ranked lists, and what they must not do."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from ranker.news import (
+    DAY,
+    HOUR,
+    NOW,
+    QUIET,
+    SITE,
+    START,
+    USERS,
+    YEAR,
+    Clock,
+    accuracy,
+    burst,
+    fresh,
+    lists,
+    overlap,
+    reach,
+    run_until,
+    story,
+    trending,
+    untimed,
+    wrapped,
+)
+
+PAST, YEARS_LATER = SITE.between(START, NOW), NOW + 9 * YEAR
+
+
+@cache
+def _notebook():
+    return wrapped(clock=Clock(YEARS_LATER))
+
+
+def notebook():
+    """The log ended years before the clock."""
+    return _notebook().copy(clock=Clock(YEARS_LATER))
+
+
+def rank_scores(rec, item=QUIET):
+    return np.array([rec.explain(user, item).rank_score for user in (0, 1, None)])
+
+
+def with_stray(time):
+    return pd.concat([PAST, burst(7, 1, time, user_id=[1])])
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
+def test_a_story_breaks_on_strangers_events_alone(make):
+    rec = make()
+    assert reach(rec, QUIET) < 0.3
+    rec.observe(burst(QUIET, 300))
+    assert reach(rec, QUIET) > 0.7
+    assert QUIET in rec.recommend(None).ids
+
+
+@pytest.mark.parametrize("make", [fresh, untimed, notebook])
+def test_a_single_event_counts_at_once(make):
+    rec = make()
+    before = rec.explain(0, QUIET).rank_parts["popularity"]
+    rec.observe([("stranger", QUIET)])
+    assert rec.explain(0, QUIET).rank_parts["popularity"] != before
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
+def test_a_strangers_own_events_steer_their_list(make):
+    rec, topics = make(), range(5)
+    rec.observe([(f"fan-{t}", item + t) for t in topics for item in (300, 320, 340, 360)])
+    for topic, ids in enumerate(lists(rec, [f"fan-{t}" for t in topics], 5)):
+        assert np.bincount(np.array(ids) % 5).argmax() == topic
+
+
+def test_a_trend_passes():
+    rec = fresh()
+    rec.observe(burst(QUIET, 300))
+    assert reach(rec, QUIET) > 0.7
+    assert reach(run_until(rec, NOW + 2 * DAY), QUIET) < 0.2
+
+
+@pytest.mark.parametrize("make", [fresh, untimed])
+def test_one_users_repeats_count_as_one_event(make):
+    once, often = make(), make()
+    once.observe([("fan", QUIET)])
+    often.observe([("fan", QUIET, 1000.0)] * 200)
+    for _ in range(20):
+        often.observe([("fan", QUIET)])
+    assert rank_scores(often) == pytest.approx(rank_scores(once), abs=1e-4)
+
+
+@pytest.mark.parametrize("make", [fresh, untimed])
+def test_a_crawler_makes_no_trend_by_going_round_more_items_than_a_history_holds(make):
+    rec, rounds = make(), []
+    crawled = np.array_split(np.unique(PAST.item_id), 4)
+    for _ in range(3):
+        for items in crawled:
+            rec.observe([("crawler", item) for item in items])
+        rounds.append(rank_scores(rec))
+    assert rounds[2] == pytest.approx(rounds[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("fields", [{"kind": "shown"}, {"weight": -1.0}, {"weight": 0.0}])
+def test_impressions_and_dislikes_make_no_trend(fields):
+    rec = fresh()
+    rec.observe(burst(QUIET, 300, **fields))
+    assert rec.recommend_many(USERS).to_frame().equals(fresh().recommend_many(USERS).to_frame())
+
+
+@pytest.mark.parametrize(
+    ("now", "stray"),
+    [(NOW, NOW + 2 * YEAR), (NOW, NOW + 2 * DAY), (YEARS_LATER, NOW + 2 * YEAR)],
+    ids=["years ahead", "days ahead", "ahead of the log, behind the clock"],
+)
+def test_a_stray_timestamp_in_training_disturbs_nothing(now, stray):
+    rec = wrapped(interactions=with_stray(stray), clock=Clock(now))
+    clean = fresh() if now == NOW else notebook()
+    tick = clean.summary().ranker["tick_seconds"]
+    assert rec.summary().ranker["tick_seconds"] == pytest.approx(tick, rel=0.02)
+    assert accuracy(rec) > 0.92 * accuracy(clean)
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
+@pytest.mark.parametrize("stray", [NOW + 2 * YEAR, NOW + 30 * YEAR])
+def test_a_stray_timestamp_in_observe_disturbs_nothing_then_or_later(make, stray):
+    rec, clean, later = make(), make(), NOW + DAY
+    rec.observe(burst(7, 1, stray))
+    assert overlap(lists(rec), lists(clean)) > 0.98
+    for each in (rec, clean):
+        each.clock.now = max(each.clock.now, later)
+        each.add_items(SITE.published(NOW, later))
+        each.observe(SITE.between(NOW, later))
+    assert overlap(lists(rec), lists(clean)) > 0.98
+
+
+def test_a_log_that_ended_years_ago_keeps_the_trends_that_it_last_had():
+    rec = notebook()
+    before = lists(rec)
+    assert overlap(before, lists(fresh())) > 0.98
+    rec.observe([("someone", 7)])
+    assert overlap(lists(rec), before) > 0.98
+
+
+def test_an_old_log_can_be_continued_with_its_own_dates():
+    rec = notebook()
+    rec.observe([("someone", 7)])  # dated by the clock
+    for start in NOW + 6 * HOUR * np.arange(6):
+        rec.add_items(SITE.published(start, start + 6 * HOUR))
+        rec.observe(SITE.between(start, start + 6 * HOUR))
+    at = NOW + 36 * HOUR
+    assert accuracy(rec, at) > trending(at)
+
+
+def test_an_old_log_can_be_continued_at_the_real_clock():
+    rec, shift = notebook(), YEARS_LATER - NOW
+    for start in NOW + 6 * HOUR * np.arange(6):
+        stop = start + 6 * HOUR
+        items, events = SITE.published(start, stop), SITE.between(start, stop)
+        rec.clock.now = stop + shift
+        rec.add_items(items.assign(published_at=items.published_at + shift))
+        rec.observe(events.assign(timestamp=events.timestamp + shift))
+    at = NOW + 36 * HOUR
+    assert accuracy(rec, at) > trending(at)
+
+
+def test_events_from_long_ago_make_no_trend_now():
+    rec = fresh()
+    rec.observe(burst(QUIET, 20, START - YEAR))
+    assert reach(rec, QUIET) < reach(fresh(), QUIET) + 0.1
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
+def test_an_item_without_events_reaches_the_users_whom_its_content_suits(make):
+    rec = make()
+    rec.add_items({"new": story(2)})
+    shares = [reach(rec, "new", list(range(topic, 200, 5)), n=5) for topic in range(5)]
+    assert shares[2] > 0.7
+    assert shares[2] > 2 * np.delete(shares, 2).mean()
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
+def test_a_bulk_import_does_not_flood_lists(make):
+    rec = make()
+    rec.add_items({("import", number): story(number) for number in range(5000)})
+    assert np.mean([[isinstance(id_, tuple) for id_ in ids] for ids in lists(rec)]) < 0.3
+    assert accuracy(rec) > trending()
+    rec.observe(burst(("import", 9), 100))
+    assert reach(rec, ("import", 9)) > 0.7
+
+
+def test_an_edit_keeps_an_items_trend_and_age():
+    rec = fresh()
+    rec.add_items({"new": story(1)})
+    run_until(rec, NOW + 6 * HOUR).observe(burst("new", 30))
+    before = [rank_scores(rec, item) for item in ("new", QUIET)]
+    rec.add_items(rec.get_items(["new", QUIET]))
+    for item, scores in zip(("new", QUIET), before, strict=True):
+        assert rank_scores(rec, item) == pytest.approx(scores, abs=1e-3)
