@@ -1,8 +1,8 @@
-"""A signal, a term, a filter and a policy that the package has never heard of."""
+"""Two signals, a term, a filter and a policy that the package has never heard of."""
 
 import pickle
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,11 @@ from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
 import indirect_rec
-from indirect_rec import Filter, IndirectRecError, ItemSignal, Policy, Term, load, wrap
+from indirect_rec import Filter, IndirectRecError, ItemSignal, Policy, RankSignal, Term, load, wrap
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto import blend
 
 SHOP = shop()
-BY_SCORE = {}
 
 
 @part("test_award")
@@ -28,6 +27,21 @@ class Award(ItemSignal):
 
     def values(self, items, donors):
         return items.records.column("award") == "gold"
+
+
+@part("test_awarded")
+@dataclass(eq=False)
+class Awarded(RankSignal):
+    name = "awarded"
+
+    gold: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+
+    def with_items(self, items):
+        gold = items.numbers[items.content.records.column("award") == "gold"]
+        return Awarded(np.union1d(np.setdiff1d(self.gold, items.numbers), gold))
+
+    def values(self, visits, shortlists):
+        return shortlists.spread(np.isin(shortlists.items, self.gold)[None])
 
 
 @part("test_bargain")
@@ -56,7 +70,7 @@ class CheapestFirst(Policy):
         return lists.take(np.argsort(np.where(lists.places < 0, np.inf, prices), axis=1))
 
 
-def test_a_signal_is_learned_and_saved(tmp_path):
+def awards():
     """Items with an award are chosen four times as often, which their content doesn't show."""
     rng, topics = np.random.default_rng(0), np.arange(400) % 5
     is_gold = rng.random(400) < 0.3
@@ -64,6 +78,46 @@ def test_a_signal_is_learned_and_saved(tmp_path):
     matrix = sp.csr_matrix(rng.random(chances.shape) < chances, dtype=np.float32)
     items = pd.DataFrame({"topic": topics.astype(str), "award": np.where(is_gold, "gold", "no")})
     options = {"interactions": matrix, "columns": {"award": "ignore", "topic": "category"}}
+    return matrix, items, options
+
+
+def test_a_rank_signal_is_learned_explained_saved_and_kept_by_a_retrain(tmp_path):
+    matrix, items, options = awards()
+    als = fit_als(matrix, 2)
+    wrap(als, items, signals=[Awarded()], **options).save(tmp_path)
+    rec = load(tmp_path)
+    rec.add_items({award: {"topic": "0", "award": award} for award in ("gold", "no")})
+    for each in (rec, rec.rewrap(als, interactions=matrix, keep_settings=True)):
+        lists = each.recommend_many(range(0, 500, 5), candidates=["gold", "no"])
+        assert all(listed.scores[0] > listed.scores[1] for listed in lists)
+        assert all(listed.ids == ["gold", "no"] for listed in lists)
+    gold, plain = (rec.explain(0, item) for item in ("gold", "no"))
+    assert gold.score == plain.score
+    assert gold.rank_parts["awarded"] > plain.rank_parts["awarded"]
+    assert rec.summary().ranker["signals"]["awarded"] > 0
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (lambda shortlists: shortlists.scores, "inputs by visits by columns"),
+        (lambda shortlists: shortlists.scores[None, :, 1:], "inputs by visits by columns"),
+        (lambda shortlists: np.full((1, 1, 1), np.nan), "finite"),
+    ],
+)
+def test_a_rank_signal_that_breaks_its_contract_is_named(values, message):
+    class Broken(RankSignal):
+        name = "broken"
+
+        def values(self, visits, shortlists):
+            return values(shortlists)
+
+    with pytest.raises(IndirectRecError, match=f"'broken'.*{message}"):
+        SHOP.wrap(strategy="nearest", signals=[Broken()])
+
+
+def test_a_signal_is_learned_and_saved(tmp_path):
+    matrix, items, options = awards()
     pair = [{"topic": "0", "award": "gold"}, {"topic": "0", "award": "no"}]
 
     assert np.ptp(wrap(fit_als(matrix), items, **options).score_matrix([0], pair)) == 0
@@ -81,7 +135,7 @@ def test_a_term_lifts_scores_and_lists_and_is_explained_and_saved(tmp_path):
     lift = 2 * before[: SHOP.n_known].std()
     assert_allclose(after - before, lift * (SHOP.items.price < 3), atol=1e-4)
     assert rec.explain(0, SHOP.items.price.idxmin()).parts["bargain"] == pytest.approx(lift, 1e-3)
-    listed = rec.recommend(0, 20, exclude_seen=False, **BY_SCORE)
+    listed = rec.recommend(0, 20, exclude_seen=False, ranking="score")
     assert_allclose(listed.scores, np.sort(after)[::-1][:20], atol=1e-5)
 
 
@@ -117,8 +171,8 @@ def test_an_explanation_would_show_a_stored_estimate_that_is_wrong():
 
 
 def test_a_part_is_upgraded_from_each_earlier_version(tmp_path):
-    def define(version, field, upgrades=None):
-        body = {"__annotations__": {field: int}, "read": Bargain.read, "lifts": Bargain.lifts}
+    def define(version, name, upgrades=None):
+        body = {"__annotations__": {name: int}, "read": Bargain.read, "lifts": Bargain.lifts}
         cls = type("Versioned", (Term,), body | {"name": "versioned"})
         return part("test_versioned", version, upgrades)(dataclass(cls))
 

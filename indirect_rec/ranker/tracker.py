@@ -85,12 +85,14 @@ class Tracker:
     def inputs(self, visits: Visits, shortlists: Shortlists) -> tuple[Floats, list[int]]:
         """Inputs by visits by columns, and how many of the inputs each signal gave."""
         values = [signal.values(visits, shortlists) for signal in self.signals]
+        n_visits, n_columns = shortlists.slots.shape
         counts = [len(each) for each in values]
-        inputs, start = np.empty((sum(counts), *shortlists.slots.shape), np.float32), 0
+        inputs, start = np.empty((sum(counts), n_visits, n_columns), np.float32), 0
         for signal, each in zip(self.signals, values, strict=True):
-            if np.ndim(each) != 3:
+            shape = np.shape(each)
+            if len(shape) != 3 or shape[1] not in (1, n_visits) or shape[2] not in (1, n_columns):
                 raise OptionError(
-                    f"The signal {signal.name!r} gave values of shape {np.shape(each)}. Return "
+                    f"The signal {signal.name!r} gave values of shape {shape}. Return "
                     "an array of inputs by visits by columns."
                 )
             inputs[start : start + len(each)] = each

@@ -157,11 +157,11 @@ def test_other_forms_of_history_and_events_mean_the_same():
     rec = SHOP.wrap(interactions=SHOP.matrix * 40, strategy="nearest")
     counts = pd.Series([2, 7], name="item_id").value_counts() * 40
     assert rec.recommend(None, history=counts) == rec.recommend(None, history=[2, 7])
-    best = rec.recommend(0).ids
+    best = rec.recommend(0, ranking="score").ids
     assert not set(best) & set(rec.recommend_many([0, 1], exclude=[tuple(best), (3, 4)])[0])
     rec.observe(list(pd.DataFrame({"item_id": best[:1], "user_id": 0}).itertuples(index=False)))
     rec.observe({"user_id": [0], "item_id": best[1:2], "weight": 2})
-    assert rec.recommend(0, 8).ids == best[2:]
+    assert rec.recommend(0, 8, ranking="score").ids == best[2:]
 
 
 def test_a_low_rating_is_a_dislike_even_if_the_interactions_hold_no_ratings():

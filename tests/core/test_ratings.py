@@ -98,13 +98,13 @@ def test_lists_and_explanations_keep_to_the_scale_as_scores_do(stars, n):
     rec, items = wrapped("ridge"), SHOP.items.item_id.tolist()
     history = dict.fromkeys(range(0, 60), stars) | dict.fromkeys(range(0, 60, 5), 3)
     rest = [item for item in items if item not in history]
-    served = rec.recommend(None, n, history=history).scores
+    served = rec.recommend(None, n, history=history, ranking="score").scores
     assert_allclose(served, best_of_matrix(rec, None, rest, n, history=[history]), atol=1e-5)
     assert min(served) >= 1 and max(served) <= 5
 
     levels = TRAIN.groupby("user_id").rating.mean()
     user = int(levels.idxmax() if stars == 5 else levels.idxmin())
-    served = rec.recommend(user, n, exclude_seen=False).scores
+    served = rec.recommend(user, n, exclude_seen=False, ranking="score").scores
     assert_allclose(served, best_of_matrix(rec, user, items, n), atol=1e-5)
     explanation = rec.explain(user, NEW[user % 5])
     assert sum(explanation.parts.values()) == pytest.approx(explanation.score, abs=1e-4)

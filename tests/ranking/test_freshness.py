@@ -115,7 +115,7 @@ def test_a_list_is_the_best_of_the_scores(user, n, exclude):
     rec, items = live()
     eligible = [item for item in items if item not in exclude]
     expected = np.sort(rec.score_matrix([user], eligible)[0])[::-1][:n]
-    listed = rec.recommend(user, n, exclude=exclude, exclude_seen=False)
+    listed = rec.recommend(user, n, exclude=exclude, exclude_seen=False, ranking="score")
     assert_allclose(listed.scores, expected, atol=1e-4)
     assert len(set(listed) & set(eligible)) == len(expected)
 
