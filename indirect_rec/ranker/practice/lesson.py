@@ -72,7 +72,9 @@ def learn(
         held_out.ndcg(network.scores(held_out.inputs.T)),
         held_out.ndcg(held_out.scores),
     )
-    if not is_clear_gain(ours - by_score):
+    # One user's visits overlap and share their choices, so they are one piece of evidence.
+    judges = np.unique(plan.users[is_judged & _can_judge(served, plan)], return_inverse=True)[1]
+    if not is_clear_gain(np.bincount(judges, ours - by_score)):
         return NoRanker("the ranker didn't clearly beat the score on held-out events")
     names = [signal.name for signal in tracker.signals]
     return Lesson(
@@ -107,6 +109,10 @@ def _sample(likes: Likes, known: TrainingView, is_timed: bool) -> tuple[Likes, f
     return likes.take(order), float(is_kept.mean())
 
 
+def _can_judge(served: Served, plan: Plan) -> Mask:
+    return (plan.wanted.lengths > 0) & (served.lengths > 0)
+
+
 def _examples(served: Served, plan: Plan, is_taught: Mask) -> Examples:
     lengths = served.lengths
     visits = np.arange(len(lengths)).repeat(lengths)
@@ -128,7 +134,7 @@ class _HeldOut:
 
     @classmethod
     def of(cls, served: Served, plan: Plan, is_judged: Mask) -> _HeldOut:
-        is_judged = is_judged & (plan.wanted.lengths > 0) & (served.lengths > 0)
+        is_judged = is_judged & _can_judge(served, plan)
         rows = is_judged.repeat(served.lengths)
         is_listed = np.arange(served.lengths.max()) < served.lengths[is_judged, None]
         is_chosen = np.zeros((len(is_listed), is_listed.shape[1] + 1))
