@@ -368,7 +368,7 @@ def test_a_reader_keeps_its_state_when_another_process_replaces_the_folder(index
     rec, other = world.shop(index=index, strategy="weighted_average"), world.shop()
     reader, mapped = world.reloaded(rec, tmp_path), set(tmp_path.glob("*.data"))
     other.remove_items(["i1"])
-    assert world.passes_in_a_fork(lambda: other.save(tmp_path))
+    assert world.passes_in_a_fork(lambda: other.save(tmp_path, overwrite=True))
     assert not any(file.exists() for file in mapped)
     assert answers(reader) == answers(rec)
     assert reader.score("u0", record(0)) == rec.score("u0", record(0))

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from implicit.evaluation import ranking_metrics_at_k
 from numpy.testing import assert_allclose, assert_array_equal
+from ranker import news
 
 from indirect_rec import IndirectRecError, wrap
 from indirect_rec.evaluation.training import train_als
@@ -94,6 +95,16 @@ def test_it_follows_the_live_catalogue():
     model.rec.add_items({"named": TOPICS[0]})
     with pytest.raises(IndirectRecError, match=r"'named'.*item_ids="):
         model.recommend(0, MATRIX[0], N=100)
+
+
+def test_lists_follow_the_score_unless_the_ranker_is_asked_for():
+    rec, seen = news.fresh(), news.as_matrix(news.SITE.between(news.START, news.NOW))
+    plain, ranked = ImplicitStandIn(rec), ImplicitStandIn(rec, ranking="auto")
+    assert plain.recommend(3, seen[3])[0].tolist() == rec.recommend(3, ranking="score").ids
+    assert ranked.recommend(3, seen[3])[0].tolist() == rec.recommend(3).ids
+    assert rec.recommend(3).ids != rec.recommend(3, ranking="score").ids
+    with pytest.raises(IndirectRecError, match="ranking"):
+        ImplicitStandIn(rec, ranking="best")
 
 
 def test_own_ids_must_be_numbered_in_row_order():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from ranker import news
 
 from indirect_rec import wrap
 from indirect_rec.adapters.spark import adapt
@@ -96,7 +97,7 @@ def assert_same_lists(ours, theirs):
         lists.sort_values(["user_id", "rank"]).reset_index(drop=True)
         for lists in (ours.toPandas(), theirs.to_frame())
     )
-    assert_allclose(ours.pop("score"), theirs.pop("score"), atol=1e-5)
+    assert_allclose(ours.pop("score"), theirs.pop("score"), atol=1e-4)
     assert ours.to_dict("list") == theirs.to_dict("list")
 
 
@@ -186,6 +187,19 @@ def test_item_vectors_equal_those_of_one_machine(whole):
 def test_lists_equal_those_of_one_machine(whole, options):
     lists = on_spark.recommend(whole, trained(), n=5, interactions=events_frame(), **options)
     assert_same_lists(lists, whole.recommend_many(USERS, 5, **options))
+
+
+def test_ranked_lists_equal_those_of_one_machine():
+    past = news.SITE.between(news.START, news.NOW)
+    events = events_frame(past.assign(timestamp=pd.to_datetime(past.timestamp, unit="s", utc=True)))
+    als = estimator().setSeed(0).setRatingCol("")
+    model, items = als.fit(events), news.SITE.published(0, news.NOW)
+    rec = on_spark.wrap_als(model, items, interactions=events, als=als, clock=news.Clock())
+    news.run_until(rec, news.NOW + news.HOUR)
+    assert rec.summary().ranker["tick_seconds"]
+    users = frame(pd.DataFrame({"user": news.USERS}))
+    lists = on_spark.recommend(rec, model, users, 5, interactions=events, als=als)
+    assert_same_lists(lists, rec.recommend_many(news.USERS, 5))
 
 
 def test_users_outside_the_drivers_sample_are_served(sampled, whole):

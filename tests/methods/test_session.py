@@ -25,7 +25,7 @@ def tours():
 @pytest.fixture(scope="module")
 def rec():
     pytest.importorskip("torch")
-    return shop().wrap(interactions=tours(), history_encoder=GRU)
+    return shop().wrap(interactions=tours(), history_encoder=GRU, ranking="score")
 
 
 @pytest.mark.parametrize("inputs", [KNOWN, NEW], ids=["from known", "from new"])

@@ -152,6 +152,17 @@ def test_on_pure_noise_lists_follow_the_score(is_timed):
     assert_follows_the_score(rec, range(300), "beat the score")
 
 
+def test_where_the_score_says_all_there_is_to_know_lists_follow_it():
+    """Users choose evenly within one topic, at any time, and the model has a factor for each."""
+    rng, topics = np.random.default_rng(0), np.arange(150) % 5
+    is_chosen = (np.arange(400)[:, None] % 5 == topics) & (rng.random((400, 150)) < 0.5)
+    events = pd.DataFrame(np.argwhere(is_chosen), columns=["user_id", "item_id"])
+    events["timestamp"] = rng.uniform(START, NOW, len(events))
+    items = dict(enumerate(map(story, topics)))
+    rec = wrap(fit_als(as_matrix(events), 5), items, interactions=events)
+    assert_follows_the_score(rec, range(150), "beat the score")
+
+
 def test_ratings_teach_by_their_likes_alone():
     """Every other story is disliked by all who open it, however many those are."""
     events = PAST.assign(rating=np.where(PAST.item_id % 2, 1.0, 5.0))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ranker import news
 from storage.released import LIBRARIES, RECOMMENDERS, STREAMS, answers, opened, record
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -44,6 +45,18 @@ def test_each_folder_can_be_changed_and_saved_again(folder):
     loaded = opened(folder)
     assert loaded.version == 2
     assert loaded.score(1, "later") == pytest.approx(loaded.score(1, ("shop", 1)), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["tuned"])
+def test_lists_follow_the_score_until_a_rewrap_learns_a_ranker(folder):
+    rec = opened(folder)
+    assert rec.summary().ranking == "score" and "rewrap" in rec.summary().ranker["reason"]
+    assert rec.recommend(0) == rec.recommend(0, ranking="score") == rec.recommend(0, ranking="auto")
+    ids = [f"s{row}" for row in range(len(news.model().items))]
+    rec.add_items({id_: record(row) for row, id_ in enumerate(ids)})
+    past = news.SITE.between(news.START, news.NOW)
+    events = past.assign(item_id=np.take(ids, past.item_id))
+    assert rec.rewrap(news.model(), interactions=events, item_ids=ids).summary().ranking == "auto"
 
 
 def test_the_folders_hold_every_part_of_the_format():
