@@ -66,10 +66,8 @@ class RankedRequest(Request):
             numbers = self._numbered.numbers(np.array([item.place]))
         else:
             numbers, content = np.array([ranker.items.size], np.int32), items.content(item)
-            published, donors = (
-                publication_times(item.records, self.now),
-                scoring.estimates.neighbours,
-            )
+            published = ranker.in_log_time(publication_times(item.records, self.now), self.now)
+            donors = scoring.estimates.neighbours
             tracker = ranker.tracker.with_items(numbers, numbers >= 0, content, published, donors)
             ranker = replace(ranker, tracker=tracker)
         base = self.scorer.known.base
@@ -82,7 +80,7 @@ class RankedRequest(Request):
     @lazy
     def visits(self) -> Visits:
         given = self.given and self._numbered.rows(self.given)
-        now = np.full(len(self.user_numbers), self.now)
+        now = np.full(len(self.user_numbers), self.now + self.ranker.ahead)
         return self.ranker.tracker.visits(self.user_numbers, given, now)
 
     def _lifts(self, term_values: Floats) -> dict[str, Floats]:

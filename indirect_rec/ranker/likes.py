@@ -12,7 +12,7 @@ from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.log import EventLog
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.ranker.clock import CLOCK_SKEW, STRAY_SHARE, LogClock
+from indirect_rec.ranker.clock import CLOCK_SKEW, LogClock
 
 # A tick is the time that the log takes for this many events: about the least that shows a trend.
 EVENTS_PER_TICK = 100
@@ -47,15 +47,15 @@ class Likes(Columns):
             return None
         if len(np.unique(stated[:: len(stated) // 100_000 + 1])) < MIN_MOMENTS:
             return None
-        present = max(now, np.quantile(stated, 1 - STRAY_SHARE, method="lower"))
-        latest = min(stated.max(where=stated <= present + CLOCK_SKEW, initial=-np.inf), present)
-        # A log that ended long ago can have strays that are still behind the clock.
-        stated = np.sort(np.minimum(stated, latest))
-        if stated[0] == latest:
+        # Where most of the log is ahead of the clock, it is the clock that is wrong.
+        is_believed = stated <= now + CLOCK_SKEW
+        stated = np.sort(stated[is_believed] if is_believed.mean() > 0.5 else stated)
+        if stated[0] == stated[-1]:
             return None
+        # A log that ended long ago can have strays that are still behind the clock.
         latest = clock_for(stated).advanced(stated).times[-1]
-        # Undated likes are put well before the rest, so that they start no trend.
-        times = np.nan_to_num(np.minimum(self.times, latest), nan=2 * stated[0] - latest)
+        # Strays and undated likes are put well before the rest, so that they start no trend.
+        times = np.where(self.times <= latest, self.times, 2 * stated[0] - latest)
         return Likes(self.users, self.items, self.weights, times).take(times.argsort(kind="stable"))
 
 

@@ -24,7 +24,7 @@ def for_other_users(
 ) -> Ranker:
     """`likes` are by the rows of `ids`. As after `wrap`, the other two follow them in a history."""
     tracker, histories = ranker.tracker, ranker.tracker.histories
-    observed = observed.take(~observed.shown)
+    observed, now = observed.take(~observed.shown), now + ranker.ahead
     users, observers = Numbering.of(ids).including(observed.users)
 
     def rows(owners: Rows, items: Rows, times: Floats) -> SparseRows:
@@ -34,10 +34,8 @@ def for_other_users(
 
     times = np.zeros(len(likes))
     if tracker.is_timed:
-        # The origin is the end of training, where `wrap` puts a stray too.
-        present = max(now, tracker.clock.times[-1])
-        times = np.where(likes.times > present + CLOCK_SKEW, histories.origin, likes.times)
-        times = np.nan_to_num(times, nan=tracker.clock.times[0])
+        # As at `wrap`, strays and undated likes come before all others.
+        times = np.where(likes.times <= now + CLOCK_SKEW, likes.times, tracker.clock.times[0])
     joined = rows(likes.users, likes.items, times)
 
     items = ranker.items.numbers(on_new_items.items)

@@ -35,7 +35,7 @@ class NoRanker:
     def report(self) -> dict[str, Any]:
         return {"reason": self.reason}
 
-    def with_items(self, entries: Entries, catalogue: Catalogue) -> NoRanker:
+    def with_items(self, entries: Entries, catalogue: Catalogue, now: float) -> NoRanker:
         return self
 
     def with_events(
@@ -68,6 +68,7 @@ class Ranker:
     tracker: Tracker
     users: Numbering
     items: Numbering
+    ahead: float = 0.0  # the seconds by which the log's times lead the clock, as local times may
 
     @property
     def report(self) -> dict[str, Any]:
@@ -80,7 +81,7 @@ class Ranker:
             "tick_seconds": lesson.tempo if self.tracker.is_timed else None,
         }
 
-    def with_items(self, entries: Entries, catalogue: Catalogue) -> Ranker:
+    def with_items(self, entries: Entries, catalogue: Catalogue, now: float) -> Ranker:
         """`catalogue` is as it was before these entries."""
         items, ids = self.items, entries.records.ids
         if items.n_later > 2 * (len(catalogue) - len(items.trained)) + MIN_SWEPT:
@@ -88,9 +89,8 @@ class Ranker:
             items = items.without(catalogue.places(items.later_ids()) < 0)
         is_first, neighbours = catalogue.places(ids) < 0, entries.scoring.estimates.neighbours
         items, numbers = items.including(ids)
-        tracker = self.tracker.with_items(
-            numbers, is_first, entries.content, entries.published, neighbours
-        )
+        published = self.in_log_time(entries.published, now)
+        tracker = self.tracker.with_items(numbers, is_first, entries.content, published, neighbours)
         return replace(self, tracker=tracker, items=items)
 
     def with_events(
@@ -105,9 +105,15 @@ class Ranker:
             is_kept = ~is_full
             is_kept[is_full] = ~were_liked(likes.take(is_full), earlier, feedback)
             likes, numbers = likes.take(is_kept), numbers[is_kept]
-        times = self.tracker.clock.believable(likes.times, now)
+        times = self.tracker.clock.believable(
+            likes.times + self.ahead * ~likes.dated, now + self.ahead
+        )
         tracker = self.tracker.with_events(numbers, self.items.numbers(likes.items), times)
         return replace(self, tracker=tracker, users=users)
+
+    def in_log_time(self, times: Floats, now: float) -> Floats:
+        """These times, of which any that is `now` was read from the clock."""
+        return times + self.ahead * (times == now)
 
     def latest_likes(self) -> Events:
         """Each user's latest likes, with their times if known, for a retrain to learn from."""

@@ -73,7 +73,7 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
         estimator.encoded(records), publication_times(records, published), state.log
     )
     catalogue = state.catalogue.with_entries(entries, np.zeros(len(records), bool))
-    ranker = state.ranker.with_items(entries, state.catalogue)
+    ranker = state.ranker.with_items(entries, state.catalogue, now)
     return replace(state, catalogue=catalogue, ranker=ranker)
 
 

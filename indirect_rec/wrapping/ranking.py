@@ -52,7 +52,8 @@ def fit_ranker(
     for start in range(0, len(likes), EVENTS_AT_ONCE):
         rows = slice(start, start + EVENTS_AT_ONCE)
         tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])
-    ranker = Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids))
+    ahead = 0.0 if dated is None else max(float(times[-1] - now), 0.0)
+    ranker = Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids), ahead)
     if earlier is None or known.histories is not None:
         return ranker
     # Without interactions, the log's events on known items will count as learned, and be dropped.
@@ -94,6 +95,11 @@ def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:
 
 
 def _published(known: TrainingView, likes: Likes) -> Floats:
-    """No item was published after its first event."""
-    first, stated = first_event_times(likes.items, likes.times, len(known)), known.published
-    return np.where(np.isinf(stated) | (np.isfinite(first) & (first < stated)), first, stated)
+    """No item was published after its first event, but an undated event says nothing of that."""
+    stated, dated = known.published, likes.take(np.flatnonzero(likes.times > likes.times[0]))
+    first, first_dated = (
+        first_event_times(of.items, of.times, len(known)) for of in (likes, dated)
+    )
+    published = np.where(np.isinf(stated) | (stated > likes.times[-1]), first, stated)
+    is_later = np.isfinite(first_dated) & (first_dated < stated)
+    return np.where(is_later, first_dated, published)

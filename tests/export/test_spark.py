@@ -191,8 +191,8 @@ def test_lists_equal_those_of_one_machine(whole, options):
 
 def test_ranked_lists_equal_those_of_one_machine():
     past = news.SITE.between(news.START, news.NOW)
-    events = events_frame(past.assign(timestamp=pd.to_datetime(past.timestamp, unit="s", utc=True)))
-    als = estimator().setSeed(0).setRatingCol("")
+    times = pd.to_datetime(past.timestamp, unit="s", utc=True)
+    events, als = events_frame(past.assign(timestamp=times, weight=1.0)), estimator().setSeed(0)
     model, items = als.fit(events), news.SITE.published(0, news.NOW)
     rec = on_spark.wrap_als(model, items, interactions=events, als=als, clock=news.Clock())
     news.run_until(rec, news.NOW + news.HOUR)

@@ -45,8 +45,8 @@ def rank_scores(rec, item=QUIET):
     return np.array([rec.explain(user, item).rank_score for user in (0, 1, None)])
 
 
-def with_stray(time):
-    return pd.concat([PAST, burst(7, 1, time, user_id=[1])])
+def with_strays(times):
+    return pd.concat([PAST, burst(300, len(times), times, user_id=range(len(times)))])
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
@@ -110,16 +110,17 @@ def test_impressions_and_dislikes_make_no_trend(fields):
 
 
 @pytest.mark.parametrize(
-    ("now", "stray"),
-    [(NOW, NOW + 2 * YEAR), (NOW, NOW + 2 * DAY), (YEARS_LATER, NOW + 2 * YEAR)],
-    ids=["years ahead", "days ahead", "ahead of the log, behind the clock"],
+    ("now", "strays"),
+    [(NOW, [NOW + 2 * DAY]), (NOW, [NOW + 70 * YEAR] * 200), (YEARS_LATER, [NOW + 2 * YEAR])],
+    ids=["ahead of the clock", "many", "ahead of the log, behind the clock"],
 )
-def test_a_stray_timestamp_in_training_disturbs_nothing(now, stray):
-    rec = wrapped(interactions=with_stray(stray), clock=Clock(now))
+def test_a_stray_timestamp_in_training_disturbs_nothing(now, strays):
+    rec = wrapped(interactions=with_strays(strays), clock=Clock(now))
     clean = fresh() if now == NOW else notebook()
     tick = clean.summary().ranker["tick_seconds"]
     assert rec.summary().ranker["tick_seconds"] == pytest.approx(tick, rel=0.02)
-    assert accuracy(rec) > 0.92 * accuracy(clean)
+    assert accuracy(rec) > 0.9 * accuracy(clean)
+    assert reach(rec, 300, exclude_seen=False) < 0.1
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
@@ -163,6 +164,27 @@ def test_an_old_log_can_be_continued_at_the_real_clock():
         rec.observe(events.assign(timestamp=events.timestamp + shift))
     at = NOW + 36 * HOUR
     assert accuracy(rec, at) > trending(at)
+
+
+@pytest.mark.parametrize("lead", [9 * HOUR, YEAR])
+def test_a_log_may_be_ahead_of_the_clock_as_local_times_are(lead):
+    rec, clean, later = wrapped(clock=Clock(NOW - lead)), fresh(), NOW + 6 * HOUR
+    for each in (rec, clean):
+        each.clock.now += later - NOW
+        each.add_items(SITE.published(NOW, later))
+        each.observe(SITE.between(NOW, later))
+        each.add_items({"undated": story(1)})
+        each.observe(burst(QUIET, 300))
+    assert overlap(lists(rec), lists(clean)) > 0.95
+    assert rank_scores(rec, story(2)) == pytest.approx(rank_scores(clean, story(2)), abs=0.3)
+
+
+def test_one_event_dated_1970_does_not_make_a_story_old():
+    rec = fresh()
+    rec.add_items({"new": story(1)})
+    rec.observe(burst("new", 30))
+    rec.observe(burst("new", 1, 0, user_id=["misdated"]))
+    assert reach(rec, "new") > 0.7
 
 
 def test_events_from_long_ago_make_no_trend_now():

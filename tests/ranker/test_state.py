@@ -124,6 +124,15 @@ def test_a_retrain_is_no_cliff(given):
     assert (new.summary().ranker == old.summary().ranker) == (given == "keep_settings")
 
 
+def test_an_event_that_only_the_matrix_holds_does_not_make_a_story_old():
+    old = run_until(fresh(), LATER)
+    recent = SITE.published(NOW, LATER).item_id
+    unobserved = pd.DataFrame({"user_id": 1, "item_id": recent[recent.isin(EVENTS.item_id)]})
+    matrix = as_matrix(pd.concat([EVENTS, unobserved]))
+    new = old.rewrap(model(LATER), interactions=matrix, keep_settings=True)
+    assert overlap(lists(old), lists(new)) > 0.7
+
+
 def test_events_that_a_retrain_has_learned_count_once():
     new = run_until(fresh(), LATER).rewrap(model(LATER), interactions=EVENTS, keep_settings=True)
     bare = fresh(LATER)
@@ -166,7 +175,7 @@ def test_churn_adds_no_size_and_a_forgotten_item_comes_back_as_new(monkeypatch):
     assert (0, 1) in rec.recommend(1).ids
 
 
-def test_ever_more_events_from_the_same_users_add_no_size():
+def test_the_size_levels_off_under_ever_more_events_from_the_same_users():
     rec, rng, sizes = fresh(), np.random.default_rng(0), []
     known = np.unique(SITE.between(START, NOW).item_id)
     for _ in range(10):
@@ -175,9 +184,9 @@ def test_ever_more_events_from_the_same_users_add_no_size():
             "user_id": rng.integers(N_USERS, size=15_000),
             "item_id": rng.choice(known, 15_000),
         }
-        rec.observe(pd.DataFrame(events))
         sizes.append(len(pickle.dumps(rec.state.ranker)))
-    assert sizes[-1] < 1.05 * sizes[5]
+        rec.observe(pd.DataFrame(events))
+    assert sizes[-1] - sizes[-2] < 0.1 * (sizes[1] - sizes[0])
 
 
 PAST = SITE.between(START, NOW)

@@ -92,7 +92,9 @@ def test_histories_hold_each_users_latest_distinct_items(batches):
 
 TEMPO = 10.0
 LONGEST, YEARS = LONGEST_SILENCE * TEMPO, 1e8
-GAPS = st.lists(st.sampled_from([0, 1, TEMPO, LONGEST, LONGEST + 1, YEARS]), min_size=1, max_size=12)
+GAPS = st.lists(
+    st.sampled_from([0, 1, TEMPO, LONGEST, LONGEST + 1, YEARS]), min_size=1, max_size=12
+)
 
 
 @given(gaps=GAPS, n_batches=st.integers(1, 50))

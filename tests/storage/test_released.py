@@ -47,6 +47,7 @@ def test_each_folder_can_be_changed_and_saved_again(folder):
     assert loaded.score(1, "later") == pytest.approx(loaded.score(1, ("shop", 1)), rel=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The items. content predicts")
 @pytest.mark.parametrize("name", ["tuned"])
 def test_lists_follow_the_score_until_a_rewrap_learns_a_ranker(folder):
     rec = opened(folder)

@@ -30,7 +30,9 @@ class Regression:
     first_absent: int
 
     @classmethod
-    def of(cls, known: Known, hidden: Rows, is_absent: Mask, most: int = MAX_LANDMARKS) -> Regression:
+    def of(
+        cls, known: Known, hidden: Rows, is_absent: Mask, most: int = MAX_LANDMARKS
+    ) -> Regression:
         """Landmarks that some fold leaves out go last, where leaving them out is cheap."""
         others = known.donors[~np.isin(known.donors, hidden)]
         landmarks = np.concatenate([others[: most - len(hidden)], hidden])
