@@ -54,7 +54,9 @@ class Age(RankSignal):
         rows = self.items.take(choices.items)
         # An item that is chosen has been published, whatever its record says.
         published = rows[:, 0].copy()
-        np.minimum.at(published, choices.slots[choices.is_fresh], choices.times[choices.is_fresh])
+        # An event from the very start of the log, or from before it, may just have no date.
+        is_dated = choices.is_fresh & (choices.ticks > choices.clock.ticks[0] + FLOOR)
+        np.minimum.at(published, choices.slots[is_dated], choices.times[is_dated])
         changed = np.flatnonzero((published < rows[:, 0]) | (rows[:, 1] < 0))
         rows = np.column_stack([published[changed], np.zeros(len(changed))])
         return self._with_rows(choices.items[changed], rows) if len(changed) else self
