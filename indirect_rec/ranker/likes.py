@@ -58,6 +58,13 @@ class Likes(Columns):
         times = np.where(self.times <= latest, self.times, 2 * stated[0] - latest)
         return Likes(self.users, self.items, self.weights, times).take(times.argsort(kind="stable"))
 
+    def not_before(self, published: Floats) -> Likes:
+        """Move undated likes up to their item's publication, which they can't have preceded."""
+        times = np.maximum(self.times, published[self.items])
+        if np.array_equal(times, self.times):
+            return self
+        return Likes(self.users, self.items, self.weights, times).take(times.argsort(kind="stable"))
+
 
 def likes_among(events: Events, feedback: FeedbackScale) -> Events:
     """Impressions, dislikes and events that only count as seen make no trend."""

@@ -33,7 +33,8 @@ def fit_ranker(
         return NoRanker("there are no interactions to learn from")
     published = None
     if (dated := likes.dated(now)) is not None:
-        likes, published = dated, _published(known, dated)
+        published = _published(known, dated)
+        likes = dated.not_before(published)
     if kept is not None and (kept.setting.span is None) == (dated is None):
         lesson: Lesson | NoRanker = kept
     else:

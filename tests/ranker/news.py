@@ -70,8 +70,8 @@ def as_matrix(events):
 
 
 @cache
-def model(until=NOW):
-    als = fit_als(as_matrix(SITE.between(START, until)))
+def model(until=NOW, factors=8):
+    als = fit_als(as_matrix(SITE.between(START, until)), factors)
     return Factors(als.user_factors, als.item_factors, fold_in=FoldIn("als", 3.0, 4.0))
 
 
@@ -98,11 +98,13 @@ def fresh(now=NOW):
 
 @cache
 def _untimed():
-    return wrapped(interactions=as_matrix(SITE.between(START, NOW)))
+    rec = wrapped(model(NOW, 2), interactions=as_matrix(SITE.between(START, NOW)))
+    assert rec.summary().ranking == "auto"
+    return rec
 
 
 def untimed():
-    """The same, from a matrix, which has no times."""
+    """From a matrix, which has no times, and a model that is too small for the five topics."""
     return _untimed().copy(clock=Clock())
 
 

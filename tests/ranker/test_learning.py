@@ -108,7 +108,7 @@ def test_without_timestamps_it_learns_what_the_model_misses():
 
 
 def test_timestamps_that_only_date_an_export_count_as_none():
-    rec = wrapped(interactions=PAST.assign(timestamp=NOW - 60))
+    rec = wrapped(model(NOW, 2), interactions=PAST.assign(timestamp=NOW - 60))
     assert rec.summary().ranker["tick_seconds"] is None
     assert_same_lists(rec.recommend_many(USERS), untimed().recommend_many(USERS))
 

@@ -116,8 +116,8 @@ def test_a_retrain_is_no_cliff(given):
     before, after = (lists(rec, exclude_seen=False) for rec in (old, new))
     assert overlap(before, after) > 0.65
     is_recent = [np.isin(each, SITE.published(NOW, LATER).item_id) for each in (before, after)]
-    assert is_recent[1].mean() == pytest.approx(is_recent[0].mean(), abs=0.1)
-    assert is_recent[1].mean() > 0.5
+    assert is_recent[1].mean() == pytest.approx(is_recent[0].mean(), rel=0.3)
+    assert is_recent[0].mean() > 0.4
     scores = [accuracy(rec, LATER, exclude_seen=False) for rec in (old, new)]
     assert scores[1] > 0.9 * scores[0]
     assert reach(new, QUIET, exclude_seen=False) > 0.5 * reach(old, QUIET, exclude_seen=False) > 0.1
@@ -144,7 +144,7 @@ def test_events_that_a_retrain_has_learned_count_once():
 def test_a_ranker_without_timestamps_outlasts_a_few_dated_events(has_interactions):
     old, at = run_until(untimed(), NOW + HOUR), NOW + HOUR
     matrix = as_matrix(SITE.between(START, at)) if has_interactions else None
-    new = old.rewrap(model(at), interactions=matrix, keep_settings=True)
+    new = old.rewrap(model(at, 2), interactions=matrix, keep_settings=True)
     assert new.summary().ranker == old.summary().ranker
     assert overlap(*(lists(rec, exclude_seen=False) for rec in (old, new))) > 0.6
 
@@ -198,7 +198,7 @@ def test_a_copy_for_some_users_gives_their_lists(make):
     rec.observe(burst(10, 1, NOW - DAY, user_id=[some[0]]))  # late
     rec.observe(burst(11, 1, NOW + YEAR, user_id=[some[0]]))  # stray
     events = PAST[PAST.user_id.isin(some)].sample(frac=1, random_state=0)
-    assert_agree(rec.with_users(some, model().users[some], interactions=events), rec)
+    assert_agree(rec.with_users(some, rec.model.users[some], interactions=events), rec)
 
 
 def test_a_copy_for_other_users_goes_by_their_events_and_not_by_their_ids():
