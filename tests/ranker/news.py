@@ -1,4 +1,4 @@
-"""A news site whose right answers are known: readers prefer one topic, and stories fade in hours."""
+"""A news site whose right answers are known: readers prefer a topic, and stories fade in hours."""
 
 from dataclasses import dataclass
 from functools import cache
