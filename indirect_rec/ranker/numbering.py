@@ -53,7 +53,8 @@ class Numbering:
     def ids(self) -> NDArray[Any]:
         """The id of each number."""
         ids = np.empty(self.size, object)
-        for run, numbers in ((self.trained, slice(len(self.trained))), *self.later):
+        ids[: len(self.trained)] = self.trained.ids
+        for run, numbers in self.later:
             ids[numbers] = run.ids
         return ids
 

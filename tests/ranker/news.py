@@ -131,6 +131,11 @@ def reach(rec, item, users=USERS, **options):
     return np.mean([item in ids for ids in lists(rec, users, **options)])
 
 
+def on_topic(by_topic):
+    """Of five lists, one for each topic, the share that is on topic. Chance gives 0.2."""
+    return np.mean(np.array(by_topic) % 5 == np.arange(5)[:, None])
+
+
 def overlap(first, second):
     """The mean share of a list that is also on the same user's other list."""
     return np.mean([len({*a} & {*b}) / len(a) for a, b in zip(first, second, strict=True)])
