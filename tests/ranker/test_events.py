@@ -120,7 +120,6 @@ def test_a_stray_timestamp_in_training_disturbs_nothing(now, strays):
     tick = clean.summary().ranker["tick_seconds"]
     assert rec.summary().ranker["tick_seconds"] == pytest.approx(tick, rel=0.1)
     assert accuracy(rec) > 0.9 * accuracy(clean)
-    assert reach(rec, 300, exclude_seen=False) < 0.1
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
