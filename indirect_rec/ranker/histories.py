@@ -39,6 +39,10 @@ class RecentHistories:
         is_stored = (users >= 0) & (users < len(self.rows))
         return self.rows.take(users[is_stored]).spread(is_stored)
 
+    def are_full(self, users: Rows) -> Mask:
+        members, slots = distinct(users)
+        return (self.of(members).lengths >= self.longest)[slots]
+
     def extended(
         self, users: Rows, items: Rows, times: Floats
     ) -> tuple[RecentHistories, SparseRows, Mask]:

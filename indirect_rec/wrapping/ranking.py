@@ -28,12 +28,13 @@ def fit_ranker(
     if earlier and keep_lesson and isinstance(earlier.ranker, Ranker):
         kept = earlier.ranker.lesson if earlier.options.signals == state.options.signals else None
     needs_times = earlier is not None and known.times is None
-    likes = _training_likes(known, users, _dated_likes(earlier if needs_times else None))
+    likes = _training_likes(known, users, _earlier_likes(earlier if needs_times else None))
     if not len(likes):
         return NoRanker("there are no interactions to learn from")
     published = None
     if (dated := likes.dated(now)) is not None:
-        likes, published = dated, _published(known, dated)
+        published = _published(known, dated)
+        likes = dated.not_before(published)
     if kept is not None and (kept.setting.span is None) == (dated is None):
         lesson: Lesson | NoRanker = kept
     else:
@@ -42,7 +43,8 @@ def fit_ranker(
         return lesson
 
     times = np.zeros(len(likes)) if dated is None else likes.times
-    clock = LogClock.starting(lesson.tempo, times[0])
+    # The clock runs to the end first, or all the items would seem to have arrived in one crowd.
+    clock = LogClock.starting(lesson.tempo, times[0]).advanced(times)
     tracker = Tracker.start(signals, lesson.setting, known.base, clock, times[-1])
     positions, ones = np.arange(len(known), dtype=np.int32), np.ones(len(known), np.float32)
     themselves = SparseRows(np.arange(len(known) + 1), positions, ones)
@@ -51,15 +53,22 @@ def fit_ranker(
     for start in range(0, len(likes), EVENTS_AT_ONCE):
         rows = slice(start, start + EVENTS_AT_ONCE)
         tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])
-    return Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids))
+    ahead = 0.0 if dated is None else max(float(times[-1] - now), 0.0)
+    ranker = Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids), ahead)
+    if earlier is None or known.histories is not None:
+        return ranker
+    # Without interactions, the log's events on known items will count as learned, and be dropped.
+    logged = Events.stack(earlier.log.runs)
+    by_strangers = logged.take((users.rows(logged.users) < 0) & (known.ids.rows(logged.items) >= 0))
+    return ranker.with_events(by_strangers, state.log, known.feedback, now)
 
 
-def _dated_likes(state: State | None) -> Events:
-    """The likes whose times an earlier recommender was told. A time of 0 stands for none."""
+def _earlier_likes(state: State | None) -> Events:
+    """The likes that an earlier recommender was told of. In its log, a time of 0 means none."""
     if state is None:
         return Events.stack([])
     logged = likes_among(Events.stack(state.log.runs), state.known.feedback)
-    return Events.stack([logged.take(logged.times > 0), state.ranker.dated_likes()])
+    return Events.stack([logged.take(logged.times > 0), state.ranker.latest_likes()])
 
 
 def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Likes:
@@ -68,16 +77,12 @@ def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Like
     if (histories := known.histories) is None:
         return earlier
     times = known.times
-    if times is None:
-        times = np.full(len(histories.indices), np.nan)
-        if len(earlier):
-            pairs = earlier.users * len(known) + earlier.items
-            wanted = histories.owners * len(known) + histories.indices
-            found = pairs.searchsorted(wanted).clip(max=len(pairs) - 1)
-            times = np.where(pairs[found] == wanted, earlier.times[found], np.nan)
-    likes = Likes(histories.owners.astype(np.int32), histories.indices, histories.data, times)
-    is_liked = known.feedback.preferences(likes.weights) > 0
-    return likes if is_liked.all() else likes.take(np.flatnonzero(is_liked))
+    if times is None and len(earlier):
+        pairs = earlier.users * len(known) + earlier.items
+        wanted = histories.owners * len(known) + histories.indices
+        found = pairs.searchsorted(wanted).clip(max=len(pairs) - 1)
+        times = np.where(pairs[found] == wanted, earlier.times[found], np.nan)
+    return Likes.of_histories(histories, times, known.feedback)
 
 
 def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:
@@ -91,6 +96,11 @@ def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:
 
 
 def _published(known: TrainingView, likes: Likes) -> Floats:
-    """No item was published after its first event."""
-    first, stated = first_event_times(likes.items, likes.times, len(known)), known.published
-    return np.where(np.isinf(stated) | (np.isfinite(first) & (first < stated)), first, stated)
+    """No item was published after its first event, but an undated event says nothing of that."""
+    stated, dated = known.published, likes.take(np.flatnonzero(likes.times > likes.times[0]))
+    first, first_dated = (
+        first_event_times(of.items, of.times, len(known)) for of in (likes, dated)
+    )
+    published = np.where(np.isinf(stated) | (stated > likes.times[-1]), first, stated)
+    is_later = np.isfinite(first_dated) & (first_dated < stated)
+    return np.where(is_later, first_dated, published)
