@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Mask, Rows
+from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.strategy import Estimator
 from indirect_rec.model.training_view import TrainingView
-from indirect_rec.numerics.ranking import ideal_dcg, ndcg_of_hits, top_n
+from indirect_rec.numerics.ranking import ideal_dcg
 from indirect_rec.numerics.sparse import offsets
 from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.ranker.contract import RankSignal, Setting
 from indirect_rec.ranker.likes import Likes
-from indirect_rec.ranker.network import Examples, Network, train
+from indirect_rec.ranker.network import Examples, train
+from indirect_rec.ranker.practice.held_out import TOP, HeldOut
 from indirect_rec.ranker.practice.plan import Plan, at_random, by_time
 from indirect_rec.ranker.practice.replay import Served, replay
 from indirect_rec.ranker.practice.world import World
@@ -27,9 +28,8 @@ from indirect_rec.ranker.tracker import Tracker
 MAX_LATEST, MAX_EVENTS, MAX_USERS, MAX_ITEMS = 3_000_000, 500_000, 60_000, 15_000
 # With less, the held-out visits couldn't show a gain.
 MIN_VISITS, MIN_ITEMS = 100, 30
-# One user in this many is kept out of training, to judge the result.
+# One user in this many is kept out of a network's training, to judge it.
 JUDGED_ONE_IN = 5
-TOP = 20
 
 TOO_LITTLE = NoRanker("there are too few events or items to learn from")
 
@@ -62,27 +62,26 @@ def learn(
     tracker = Tracker.start(signals, setting, world.scorer.known.base, plan.clock, start)
     served = replay(plan, world, tracker)
 
-    is_judged = plan.users % JUDGED_ONE_IN == 0
+    # Each of two networks is judged on users whom it never met. Averaged, they even out their luck.
+    judged = [plan.users % JUDGED_ONE_IN == fold for fold in range(2)]
     examples, visits = _examples(served, plan)
-    if is_judged[visits].all():
+    if any(is_judged[visits].all() for is_judged in judged):
         return TOO_LITTLE
-    # A second network learns from the judged visits too, and the two even out each other's luck.
-    network, second = train(examples, [~is_judged[visits], visits >= 0], rng)
-    held_out = _HeldOut.of(served, plan, is_judged)
-    ours, by_score = (
-        held_out.ndcg(network.scores(held_out.inputs.T)),
-        held_out.ndcg(held_out.scores),
-    )
+    first, second = train(examples, [~is_judged[visits] for is_judged in judged], rng)
+    folds = [HeldOut.of(served, plan, is_judged) for is_judged in judged]
+    ours = np.concatenate([folds[0].ndcg(first), folds[1].ndcg(second)])
+    by_score = np.concatenate([fold.ndcg(None) for fold in folds])
     # One user's visits overlap and share their choices, so they are one piece of evidence.
-    judges = np.unique(plan.users[is_judged & _can_judge(served, plan)], return_inverse=True)[1]
+    judges = np.unique(np.concatenate([fold.users for fold in folds]), return_inverse=True)[1]
     if not is_clear_gain(np.bincount(judges, ours - by_score)):
         return NoRanker("the ranker didn't clearly beat the score on held-out events")
-    names = [signal.name for signal in tracker.signals]
+    network, names = first.averaged(second), [signal.name for signal in tracker.signals]
+    influence = max(folds, key=lambda fold: len(fold.users)).influence(network, served.counts)
     return Lesson(
-        network=network.averaged(second),
+        network=network,
         setting=replace(setting, sampled=sampled),
         tempo=plan.clock.tempo,
-        influence=dict(zip(names, held_out.influence(network, served.counts), strict=True)),
+        influence=dict(zip(names, influence, strict=True)),
         ndcg=float(ours.mean()),
         score_ndcg=float(by_score.mean()),
         n_judged=len(ours),
@@ -110,10 +109,6 @@ def _sample(likes: Likes, known: TrainingView, is_timed: bool) -> tuple[Likes, f
     return likes.take(order), float(is_kept.mean())
 
 
-def _can_judge(served: Served, plan: Plan) -> Mask:
-    return (plan.wanted.lengths > 0) & (served.lengths > 0)
-
-
 def _examples(served: Served, plan: Plan) -> tuple[Examples, Rows]:
     """The visits that tell chosen items from others, and which of the plan's they are."""
     lengths = served.lengths
@@ -124,36 +119,3 @@ def _examples(served: Served, plan: Plan) -> tuple[Examples, Rows]:
     order = np.argsort(2 * visits + ~served.is_chosen, kind="stable")
     starts = offsets(lengths)[kept]
     return Examples(served.inputs, order, starts, n_chosen[kept], lengths[kept], worth), kept
-
-
-@dataclass(eq=False, repr=False)
-class _HeldOut:
-    inputs: Floats
-    scores: Floats
-    is_listed: Mask  # visits by columns; the arrays above hold these cells in order
-    is_chosen: Floats  # the same shape
-    n_wanted: Rows
-
-    @classmethod
-    def of(cls, served: Served, plan: Plan, is_judged: Mask) -> _HeldOut:
-        is_judged = is_judged & _can_judge(served, plan)
-        rows = is_judged.repeat(served.lengths)
-        is_listed = np.arange(served.lengths.max()) < served.lengths[is_judged, None]
-        is_chosen = np.zeros((len(is_listed), is_listed.shape[1] + 1))
-        is_chosen[:, :-1][is_listed] = served.is_chosen[rows]
-        n_wanted = plan.wanted.lengths[is_judged]
-        return cls(served.inputs[rows], served.scores[rows], is_listed, is_chosen, n_wanted)
-
-    def ndcg(self, scores: Floats) -> Floats:
-        matrix = np.full(self.is_listed.shape, -np.inf, np.float32)
-        matrix[self.is_listed] = scores
-        hits = np.take_along_axis(self.is_chosen, top_n(matrix, TOP)[0], 1)
-        return ndcg_of_hits(hits, self.n_wanted)
-
-    def influence(self, network: Network, counts: list[int]) -> list[float]:
-        """Each signal's share of how far the signals set the items of a shortlist apart."""
-        starts, lengths = offsets(np.array(counts))[:-1], self.is_listed.sum(axis=1)
-        parts = np.add.reduceat(network.contributions(self.inputs)[0], starts, axis=1)
-        means = np.add.reduceat(parts, offsets(lengths)[:-1]) / lengths[:, None]
-        spreads = np.abs(parts - means.repeat(lengths, axis=0)).mean(axis=0)
-        return (spreads / spreads.sum()).tolist()
