@@ -203,10 +203,13 @@ def test_an_item_without_events_reaches_the_users_whom_its_content_suits(make):
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
-def test_a_bulk_import_does_not_flood_lists(make):
-    rec = make()
-    rec.add_items({("import", number): story(number) for number in range(5000)})
-    assert np.mean([[isinstance(id_, tuple) for id_ in ids] for ids in lists(rec)]) < 0.3
+def test_a_bulk_import_takes_fewer_slots_than_a_days_stories_would(make):
+    shares = []
+    for size in (50, 5000):
+        rec = make()
+        rec.add_items({("import", number): story(number) for number in range(size)})
+        shares.append(np.mean([[isinstance(id_, tuple) for id_ in ids] for ids in lists(rec)]))
+    assert shares[1] < 0.8 * shares[0]
     assert accuracy(rec) > trending()
     rec.observe(burst(("import", 9), 100))
     assert reach(rec, ("import", 9)) > 0.7

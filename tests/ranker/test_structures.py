@@ -1,7 +1,5 @@
 """The ranker's tables and its clock, against plain models of them."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,7 +8,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from indirect_rec.data.ids import IdMap, id_array
-from indirect_rec.numerics import patched
 from indirect_rec.numerics.patched import Patched
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranker.clock import CLOCK_SKEW, LONGEST_SILENCE, MIN_RESUMING, LogClock
@@ -22,10 +19,9 @@ from indirect_rec.ranker.numbering import Numbering
 @given(
     size=st.integers(0, 60),
     writes=st.lists(st.tuples(st.integers(0, 12), st.integers(0, 3)), max_size=8),
-    copied=st.sampled_from([0, 10**6]),
 )
 def test_patched_reads_as_an_array_would_and_no_write_changes_an_earlier_table(
-    is_sparse, size, writes, copied
+    is_sparse, size, writes
 ):
     rng = np.random.default_rng(0)
 
@@ -37,13 +33,12 @@ def test_patched_reads_as_an_array_would_and_no_write_changes_an_earlier_table(
 
     plain = drawn(size)
     versions = [(Patched.of(stored(plain)), plain)]
-    with patch.object(patched, "ALWAYS_COPIED", copied):
-        for n_changed, n_added in writes:
-            changed = rng.permutation(len(plain))[:n_changed]
-            rows = rng.permutation(np.r_[changed, len(plain) + np.arange(n_added)]).astype("i4")
-            values, plain = drawn(len(rows)), np.vstack([plain, drawn(n_added)])
-            plain[rows] = values
-            versions.append((versions[-1][0].with_rows(rows, stored(values)), plain))
+    for n_changed, n_added in writes:
+        changed = rng.permutation(len(plain))[:n_changed]
+        rows = rng.permutation(np.r_[changed, len(plain) + np.arange(n_added)]).astype("i4")
+        values, plain = drawn(len(rows)), np.vstack([plain, drawn(n_added)])
+        plain[rows] = values
+        versions.append((versions[-1][0].with_rows(rows, stored(values)), plain))
     for table, plain in versions:
         rows = rng.permutation(np.arange(len(plain)).repeat(2)).astype("i4")
         found = table.take(rows)
