@@ -19,6 +19,7 @@ from indirect_rec.catalogue.entries import (
     ItemScoring,
 )
 from indirect_rec.content.encoder import Encoder
+from indirect_rec.content.gaps import comparable_shares
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog
 from indirect_rec.data.table import Table
@@ -76,6 +77,8 @@ def from_content(scorer: Scorer, items: Content) -> ItemScoring:
         sources[unlike_anything] = FALLBACK
         typical = widened(known.base.typical_item[None], estimates.vectors.shape[1])
         estimates.vectors[unlike_anything] = typical
+    comparable = comparable_shares(items.features, known.features, estimates.neighbours)
+    estimates.confidence = estimates.confidence * comparable
     popularity = known.fallback_scores(_inherited_popularity(known, estimates))
     return ItemScoring(estimates, sources, popularity, np.zeros((len(items), len(scorer.terms))))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats
-from indirect_rec.data.events import read_weights
+from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import one_id
 from indirect_rec.errors import EventError
@@ -60,6 +60,8 @@ def is_unnamed(kind: type) -> bool:
 
 def read_user(user: Any, name: str) -> Any:
     """An id, None, `Answers`, or a record as a `Profile`."""
-    if type(user) is int or type(user) is str or user is None or isinstance(user, Answers):
+    if type(user) is str or user is None or isinstance(user, Answers):
         return user
+    if type(user) is int:
+        return one_id(user, name)
     return Profile(user) if is_unnamed(type(user)) else one_id(user, name)
