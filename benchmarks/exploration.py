@@ -115,7 +115,7 @@ def freshness(name: str, events: pd.DataFrame, items: pd.DataFrame) -> None:
         )
         line = f"freshness={fresh!s:6}"
         for label, candidates in (("all items", None), ("known items", split.known_rows)):
-            lists = rec.recommend_many(users, 20, candidates=candidates).to_frame()
+            lists = rec.recommend_many(users, 20, candidates=candidates, ranking="score").to_frame()
             line += f" {label} {truth[lists['user_id'].values, lists['item_id'].values].mean():.3f}"
         print(line, rec.summary().settings.get("freshness", ""), flush=True)
 

@@ -106,7 +106,7 @@ def new_items(case: Case) -> Figures:
 
     for name in STRATEGIES:
         rec, seconds = case.default if name == "auto" else case.wrap(strategy=name)
-        record(name, {kind: trial.served(rec, kind) for kind in ("new", "mixed")})
+        record(name, {kind: trial.served(rec, kind, ranking="score") for kind in ("new", "mixed")})
         figures["wrap, processor seconds"][name] = seconds
     record("random", trial.ranked(baselines.random_order(case.split, 0)))
     alone = trial.ranked(baselines.base_model_alone(case.split, case.model))["mixed"]

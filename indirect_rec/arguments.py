@@ -15,6 +15,13 @@ OnUnknown = Literal["error", "skip", "fallback"]
 Ranking = Literal["auto", "score"]
 
 
+class _ScoreOnly(str):
+    """The ranking "score", from a caller who will never ask for the ranker, so that none is learned."""
+
+
+SCORE_ONLY: Any = _ScoreOnly("score")
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_LIST_LENGTH) -> int:
     """Return the value as an int, or refuse it by name."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):

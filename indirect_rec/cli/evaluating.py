@@ -32,7 +32,12 @@ FAILED_GATE = 3
     metavar="NAME",
     help="Repeatable. The verdict is on the first.",
 )
-@click.option("--split", type=click.Choice(["random", "time"]), help="How to hide items.")
+@options.ranking()
+@click.option(
+    "--split",
+    type=click.Choice(["random", "time"]),
+    help="How to hide items. An explicit random also skips the replay.",
+)
 @click.option("--cutoff", metavar="TIME", help="Split by time here, such as 2026-03-01.")
 @click.option("--hidden-share", type=options.SHARE, default=0.2, show_default=True, metavar="SHARE")
 @click.option("-n", type=int, default=20, show_default=True, help="The length of a list.")
@@ -51,9 +56,10 @@ def evaluate(
     reader: Reader,
     **settings: Any,
 ) -> None:
-    """Measure how well new items would be recommended.
+    """Measure how good the lists would be, and how well new items would be recommended.
 
     Some items are hidden, ALS is trained on the rest, and each strategy has to bring them back.
+    A log with timestamps is also replayed, beside trending items and ALS alone.
     """
     events, (records, columns) = reader.interactions(interactions), reader.items(items, kinds)
     events["item_id"], records["item_id"] = typed_alike(events["item_id"], records["item_id"])

@@ -106,6 +106,19 @@ column = click.option(
 min_weight = click.option(
     "--min-weight", type=float, help="The least weight or rating that counts as a like."
 )
+
+
+def ranking(default: str | None = "auto") -> Callable[[Command], Command]:
+    unset = "" if default else " As the folder was wrapped, if unset."
+    return click.option(
+        "--ranking",
+        type=click.Choice(["auto", "score"]),
+        default=default,
+        show_default=True,
+        help=f"Order lists with the learned ranker, or by score alone.{unset}",
+    )
+
+
 seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
 output = click.option(
     "--output", "-o", type=OUTPUT, help="A .csv, .jsonl or .parquet file; else standard output."

@@ -64,6 +64,7 @@ def score(
 @click.option("--users", "user_file", type=options.INPUT, help="A table of user ids.")
 @click.option("-n", type=click.IntRange(1), default=10, show_default=True, metavar="N")
 @click.option("--new-share", type=options.SHARE, metavar="SHARE", help="Reserve it for new items.")
+@options.ranking(None)
 @click.option("--candidates", type=options.INPUT, help="A table of the only items to offer.")
 @click.option("--exclude", type=options.INPUT, help="A table of items never to offer.")
 @click.option("--include-seen", is_flag=True, help="Also offer what the user has seen.")

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from filelock import FileLock, Timeout
 
 from indirect_rec import recommender
+from indirect_rec.arguments import Ranking
 from indirect_rec.cli import options
 from indirect_rec.cli.ids import integers_where_possible, typed_alike, typed_like
 from indirect_rec.cli.inputs import Reader
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 @click.option("--user-ids", type=options.INPUT, help="A table of the model's users, in row order.")
 @click.option("--item-ids", type=options.INPUT, help="A table of the model's items, in row order.")
 @click.option("--strategy", default="auto", show_default=True, metavar="NAME")
+@options.ranking()
 @click.option("--replace", is_flag=True, help="Discard the recommender that FOLDER holds.")
 @options.min_weight
 @options.column
@@ -51,6 +53,7 @@ def wrap(
     user_ids: Path | None,
     item_ids: Path | None,
     strategy: str,
+    ranking: Ranking,
     replace: bool,
     min_weight: float | None,
     kinds: dict[str, str],
@@ -77,7 +80,9 @@ def wrap(
             base = {"model": model, "interactions": events, "user_ids": users, "item_ids": rows}
         else:
             base = _trained(events, records, min_weight, seed)
-        rec = recommender.wrap(items=records, columns=columns, strategy=strategy, seed=seed, **base)
+        rec = recommender.wrap(
+            items=records, columns=columns, strategy=strategy, ranking=ranking, seed=seed, **base
+        )
         rec.save(folder, overwrite=replace)
     click.echo(rec.summary())
 

@@ -16,6 +16,14 @@ from indirect_rec.evaluation.splits import Split
 from indirect_rec.evaluation.trial import SCORES_AT_ONCE, ScoreFunction
 from indirect_rec.wrapping.training import Training
 
+BASE_ALONE, CONTENT = "base model alone", "content similarity"
+RANDOM, TRENDING = "random", "trending"
+
+
+def by_score(strategy: str) -> str:
+    """The name of a strategy's lists without the ranker."""
+    return f"{strategy}, by score"
+
 
 def random_order(split: Split, seed: int) -> ScoreFunction:
     rng = np.random.default_rng(seed)

@@ -6,7 +6,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -103,9 +103,19 @@ def mean_interval(values: Floats | pd.Series) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
+def clustered_interval(values: Floats | pd.Series, users: Rows) -> Interval:
+    """Return the mean of values of which a user may have several, with an interval over users."""
+    codes = np.unique(users, return_inverse=True)[1]
+    return _ratio_of_means(np.bincount(codes, values), np.bincount(codes))
+
+
 def ratio_interval(values: Floats | pd.Series, baseline: Floats | pd.Series) -> Interval:
     """Return the ratio of two means over the same users, with its delta-method interval."""
     if not baseline.any():
         return Interval(np.nan, np.nan, np.nan)
+    return _ratio_of_means(values, baseline)
+
+
+def _ratio_of_means(values: Any, baseline: Any) -> Interval:
     ratio = values.mean() / baseline.mean()
     return mean_interval(ratio + (values - ratio * baseline) / baseline.mean())

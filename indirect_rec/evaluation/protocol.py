@@ -1,4 +1,4 @@
-"""Hide items, retrain without them, and see how well each strategy brings them back."""
+"""Hide items and see how well each strategy brings them back; then replay the log in time."""
 
 from __future__ import annotations
 
@@ -6,17 +6,24 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from indirect_rec.arguments import whole_number
+from indirect_rec.arguments import SCORE_ONLY, Ranking, checked_ranking, whole_number
 from indirect_rec.arrays import Id, Rows, Sparse
+from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import OptionError
 from indirect_rec.evaluation import baselines, diagnostics
+from indirect_rec.evaluation.baselines import BASE_ALONE, CONTENT, RANDOM, TRENDING, by_score
 from indirect_rec.evaluation.reading import as_tables
+from indirect_rec.evaluation.replay.run import Trainer, replay
+from indirect_rec.evaluation.replay.schedule import Schedule, TooLittle
+from indirect_rec.evaluation.replay.timeline import Timeline
 from indirect_rec.evaluation.result import Evaluation
-from indirect_rec.evaluation.splits import split_at_random, split_by_time
+from indirect_rec.evaluation.splits import split_at_random, split_by_time, with_records
 from indirect_rec.evaluation.training import in_likes, train_als
 from indirect_rec.evaluation.trial import Trial
 from indirect_rec.evaluation.verdict import judge
@@ -24,7 +31,6 @@ from indirect_rec.model.strategy import Strategy
 from indirect_rec.recommender import wrap
 from indirect_rec.strategies.names import as_strategy
 
-BASE_ALONE, CONTENT, RANDOM = "base model alone", "content similarity", "random"
 DEFAULT_STRATEGIES = ("auto", "weighted_average", "nearest")
 LONGEST_LIST = 1000
 
@@ -39,6 +45,7 @@ def evaluate(
     *,
     train: Callable[[Sparse], Any] | None = None,
     strategies: Strategies = DEFAULT_STRATEGIES,
+    ranking: Ranking = "auto",
     split: Literal["random", "time"] | None = None,
     cutoff: Any = None,
     hidden_share: float = 0.2,
@@ -52,18 +59,20 @@ def evaluate(
     seed: int = 0,
     **wrap_options: Any,
 ) -> Evaluation:
-    """Measure how well new items are recommended on your own data.
+    """Measure how good the lists are, and how well new items are recommended, on your own data.
 
     `train` takes a users-by-items matrix without the hidden items, and returns any model that
-    `wrap` takes; the default is ALS on likes and dislikes. The split is by time if there is a
-    `cutoff`, and otherwise at random. Test events below `min_weight` are no hits. The verdict is
-    on the first of `strategies`. `user_ids` and `item_ids` name the rows and columns of a matrix
-    of interactions. docs/evaluation.md describes the protocol and the result.
+    `wrap` takes; the default is ALS on likes and dislikes. Items are hidden by time if there is a
+    `cutoff`, and otherwise at random. A log with timestamps is also replayed, with retrains,
+    unless `split="random"`. Test events below `min_weight` are no hits. The verdict is on the
+    first of `strategies`. `user_ids` and `item_ids` name the rows and columns of a matrix of
+    interactions. docs/evaluation.md describes the protocol and the result.
     """
     named = _named(strategies)
     n, max_users = whole_number("n", n, 1, LONGEST_LIST), whole_number("max_users", max_users)
     shots = [whole_number("A number of shots", k) for k in _listed(shots)]
     seed = whole_number("seed", seed, 0, 2**32 - 1)
+    ranking = SCORE_ONLY if checked_ranking(ranking) == "score" else ranking
     if split not in (None, "random", "time") or (split == "random" and cutoff is not None):
         raise OptionError(f'split is {split!r}. Use "time", or "random" without a cutoff.')
     if not (train is None or callable(train)):
@@ -72,13 +81,13 @@ def evaluate(
             "function that takes a users-by-items matrix and returns a newly trained model."
         )
 
-    tables = as_tables(interactions, items, user_ids, item_ids, id_column)
+    events, records = as_tables(interactions, items, user_ids, item_ids, id_column)
+    tables = with_records(events, records), records
     how: dict[str, Any] = {"hidden_share": hidden_share, "min_weight": min_weight, "seed": seed}
     by_time = split == "time" or cutoff is not None
     data = (
         split_by_time(*tables, cutoff=cutoff, **how) if by_time else split_at_random(*tables, **how)
     )
-    ignores_time = not by_time and "timestamp" in data.test_events
     with _timed("training the base model"):
         if train is None:
             data = in_likes(data, min_weight)
@@ -88,10 +97,26 @@ def evaluate(
         f"{type(model).__name__} trained on {len(data.train_events):,} events of "
         f"{len(data.user_ids):,} users on {data.n_known:,} items."
     )
-    if ignores_time:
+    if "timestamp" in events and split == "random":
         description += "\nThere are timestamps, so a split by time would be closer to production."
-    trial = Trial(data, n, max_users, seed)
-    return _compare(trial, model, named, shots, wrap_options, description)
+    options = {"seed": seed, "ranking": ranking, **wrap_options}
+    result = _compare(Trial(data, n, max_users, seed), model, named, shots, options, description)
+    if "timestamp" not in events or split == "random":
+        return result
+
+    rng, (lead, strategy) = np.random.default_rng(seed), next(iter(named.items()))
+    start = None if cutoff is None else as_seconds([cutoff], "cutoff", OptionError).item()
+    line = Timeline.of(*tables, min_weight, rng)
+    try:
+        schedule = Schedule.of(line, start, max_users, rng)
+    except TooLittle as lack:
+        if by_time:
+            return replace(result, verdict=replace(result.verdict, not_replayed=str(lack)))
+        return replace(result, description=f"{description}\nThe log isn't replayed: {lack}.")
+    with _timed("replaying the log"):
+        trainer = Trainer(line, train, min_weight, seed)
+        replayed = replay(schedule, trainer, lead, n, options | {"strategy": strategy})
+    return replace(result, replay=replayed, verdict=result.verdict.after(replayed))
 
 
 def _compare(
@@ -103,17 +128,21 @@ def _compare(
     description: str,
 ) -> Evaluation:
     split, lead = trial.split, next(iter(strategies))
-    options = {"interactions": split.train_events, "seed": trial.seed, **wrap_options}
+    options = {"interactions": split.train_events, **wrap_options}
     lists: dict[str, dict[str, Rows]] = {}
     share_curves, warm_ups = {}, {}
     for name, strategy in strategies.items():
+        # Strategies differ in their scores, so only the one that is judged needs a ranker.
+        chosen = options if name == lead else options | {"ranking": SCORE_ONLY}
         with _timed(f"wrapping with {name}"):
-            rec = wrap(model, split.items, strategy=strategy, **options)
+            rec = wrap(model, split.items, strategy=strategy, **chosen)
         with _timed(f"testing {name}"):
             lists[name] = {kind: trial.served(rec, kind) for kind in trial.candidates}
             if name == lead:
                 summary = rec.summary()
                 samples = diagnostics.samples(trial, rec)
+                if summary.ranking != "score":
+                    lists[by_score(name)] = {"mixed": trial.served(rec, "mixed", ranking="score")}
             share_curves[name] = diagnostics.share_curve(trial, rec, lists[name]["mixed"])
             warm_ups[name] = diagnostics.warm_up(trial, rec, shots)
     with _timed("testing the baselines"):
@@ -150,7 +179,7 @@ def _named(strategies: Strategies) -> dict[str, Strategy]:
         named = {str(name): as_strategy(strategy) for name, strategy in strategies.items()}
     else:
         named = {s if isinstance(s, str) else repr(s): as_strategy(s) for s in _listed(strategies)}
-    if not named or named.keys() & {BASE_ALONE, CONTENT, RANDOM}:
+    if not named or named.keys() & {BASE_ALONE, CONTENT, RANDOM, TRENDING, *map(by_score, named)}:
         raise OptionError(
             f"strategies is {strategies!r:.60}. Give at least one, and none a baseline's name."
         )

@@ -27,7 +27,7 @@ class Agent(Protocol):
 class Explorer:
     """A recommender and a policy as an `Agent`. It works on a copy of the recommender.
 
-    With `explore=None` it always shows the item of the highest score.
+    Policies start from the score, so with `explore=None` it always shows the highest one.
     """
 
     def __init__(self, recommender: Recommender, explore: Any) -> None:
@@ -36,7 +36,7 @@ class Explorer:
 
     def choose(self, users: list[Id], items: list[Id]) -> list[Id]:
         lists = self.recommender.recommend_many(
-            users, 1, candidates=items, exclude_seen=False, explore=self._explore
+            users, 1, candidates=items, exclude_seen=False, ranking="score", explore=self._explore
         )
         return lists.to_frame()["item_id"].tolist()
 

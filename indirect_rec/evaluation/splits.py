@@ -118,7 +118,7 @@ def split_at_random(
     `item_id` column. A pair is liked if its mean weight is positive, or at least `min_weight`.
     """
     rng = np.random.default_rng(seed)
-    events = _shuffled(_with_records(events, items), rng)
+    events = shuffled(with_records(events, items), rng)
     pairs = events.groupby(PAIR, sort=False).ngroup().to_numpy()
     held_out = (rng.random(pairs.max() + 1) < HELD_OUT_SHARE)[pairs]
     chosen_items = rng.permutation(_sorted_ids(events["item_id"]))
@@ -147,7 +147,7 @@ def split_by_time(
     if "timestamp" not in events:
         raise EventError("A split by time needs a timestamp column. Add one, or split at random.")
     rng = np.random.default_rng(seed)
-    events = _shuffled(_with_records(events, items), rng)
+    events = shuffled(with_records(events, items), rng)
     times = as_seconds(events["timestamp"], "the timestamps", EventError)
     if cutoff is None:
         codes, distinct = pd.factorize(events["item_id"])
@@ -208,7 +208,7 @@ def _assemble(
     )
 
 
-def _with_records(events: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+def with_records(events: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
     """Keep the events on items that have a record, since only those can be hidden and found."""
     ids = items["item_id"]
     if ids.duplicated().any():
@@ -231,7 +231,7 @@ def _with_records(events: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
     ]
 
 
-def _shuffled(events: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def shuffled(events: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Order events by time, and otherwise by the seed, whatever order they came in."""
     keys = [pd.Index(_sorted_ids(events[name])).get_indexer(events[name]) for name in PAIR]
     weights = events.get("weight", np.zeros(len(events)))

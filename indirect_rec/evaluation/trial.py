@@ -37,8 +37,9 @@ class Trial:
         return {kind: truth[self.users] for kind, truth in self.split.truth.items()}
 
     def served(self, rec: Recommender, kind: str, **options: Any) -> Rows:
-        """Return the lists that a recommender serves."""
+        """Return the mixed lists that a recommender serves, or the others by its scores."""
         candidates = None if kind == "mixed" else self.candidates[kind]
+        options.setdefault("ranking", None if kind == "mixed" else "score")
         if kind == "mixed" and self.split.passed.nnz:
             options["exclude"] = self.split.passed[self.users].tolil().rows.tolist()
         served = rec.recommend_many(self.users, self.n, candidates=candidates, **options).to_frame()

@@ -1,12 +1,13 @@
-"""The two checks that decide whether a strategy is fit to serve."""
+"""The checks that decide whether a strategy is fit to serve."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from indirect_rec.arrays import Rows
+from indirect_rec.evaluation.baselines import BASE_ALONE
 from indirect_rec.evaluation.metrics import (
     EMPTY,
     Interval,
@@ -15,6 +16,7 @@ from indirect_rec.evaluation.metrics import (
     ranking_metrics,
     ratio_interval,
 )
+from indirect_rec.evaluation.replay.figures import Replay
 from indirect_rec.evaluation.trial import Trial
 
 N_SHUFFLES = 199
@@ -26,7 +28,8 @@ MIN_MIXED_RATIO = 0.98
 class Verdict:
     """True if content ranks new items better than chance, and does the mixed list no clear harm.
 
-    Clear harm is a loss of more than 2% whose interval excludes zero.
+    Clear harm is a loss of more than 2% whose interval excludes zero. Where the log is replayed,
+    the lists must also clearly beat each baseline: `gains` has the paired differences in NDCG.
 
     `shuffled_ndcg` is what the same lists score, on average, when the hidden items swap content
     at random, and `p_value` is the chance that such a swap does as well as the real content.
@@ -38,6 +41,30 @@ class Verdict:
     shuffled_ndcg: float
     p_value: float
     mixed_ratio: Interval
+    replay_ndcg: float | None = None
+    gains: dict[str, Interval] = field(default_factory=dict, hash=False)
+    not_replayed: str | None = None  # why, if a replay was asked for
+
+    def after(self, replay: Replay) -> Verdict:
+        ndcg = float(replay.table.loc[self.strategy, "ndcg"])
+        return replace(self, replay_ndcg=ndcg, gains=replay.gains)
+
+    @property
+    def strongest_baseline(self) -> str | None:
+        """The baseline with the highest NDCG in the replay, if there was one."""
+        return next(iter(self._strongest_first), None)
+
+    @property
+    def beats_baselines(self) -> bool:
+        return not (self.not_replayed or self._unbeaten)
+
+    @property
+    def _unbeaten(self) -> list[str]:
+        return [name for name in self._strongest_first if not self.gains[name].low > 0]
+
+    @property
+    def _strongest_first(self) -> list[str]:
+        return sorted(self.gains, key=lambda name: self.gains[name].value)
 
     @property
     def content_helps(self) -> bool:
@@ -49,10 +76,20 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return self.content_helps and self.mixing_is_safe
+        return self.beats_baselines and self.content_helps and self.mixing_is_safe
 
     @property
     def headline(self) -> str:
+        if self.not_replayed:
+            return (
+                f"FAIL: the log can't be replayed, as {self.not_replayed}. Give more events, or "
+                "split at random."
+            )
+        if self._unbeaten:
+            rival = self._unbeaten[0]
+            outcome = "lose to" if self.gains[rival].high < 0 else "don't clearly beat"
+            strongest = ", the strongest baseline" * (rival == self.strongest_baseline)
+            return f"FAIL: in a replay, the lists of {self.strategy} {outcome} {_the(rival)}{strongest}."
         if not self.content_helps:
             return (
                 f"FAIL: {self.strategy} does not rank new items clearly better than chance. Check "
@@ -65,6 +102,11 @@ class Verdict:
                 f"FAIL: {self.strategy} ranks new items better than chance, but they make the "
                 "mixed list worse. Show them in a list of their own, or try another strategy."
             )
+        if self.strongest_baseline:
+            return (
+                f"PASS: {self.strategy} beats {_the(self.strongest_baseline)}, the strongest "
+                "baseline in a replay, and ranks new items better than chance."
+            )
         return (
             f"PASS: {self.strategy} ranks new items better than chance, with no clear harm to "
             "the mixed list."
@@ -74,16 +116,28 @@ class Verdict:
     def evidence(self) -> list[str]:
         value, low, high = (f"{ratio - 1:+.1%}" for ratio in self.mixed_ratio)
         return [
+            *map(self._against, self._strongest_first),
             f"Among new items, NDCG is {self.new_ndcg.value:.3f}, against {self.shuffled_ndcg:.3f} "
             f"with their content shuffled (p = {self.p_value:.3f}).",
             f"In the mixed list, NDCG is {value} against the base model alone ({low} to {high}).",
         ]
+
+    def _against(self, baseline: str) -> str:
+        ours, (gain, low, high) = self.replay_ndcg or 0.0, self.gains[baseline]
+        return (
+            f"In the replay, NDCG is {ours:.3f}, against {abs(ours - gain):.3f} for {_the(baseline)}"
+            f" (a difference of {low:+.3f} to {high:+.3f})."
+        )
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.evidence])
+
+
+def _the(baseline: str) -> str:
+    return f"the {baseline}" if baseline == BASE_ALONE else baseline
 
 
 def judge(trial: Trial, strategy: str, lists: dict[str, Rows], base_alone: Rows) -> Verdict:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from indirect_rec.arguments import refuse_shared_names
+from indirect_rec.arguments import SCORE_ONLY, refuse_shared_names
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.dates import publication_times
@@ -106,7 +106,7 @@ def fit(
     )
     checks = {"index_recall": recall, "content_signal": content_signal(view, options.seed, side)}
     state = _fitted_state(view, ids, options, checks, kept.estimator if kept else None)
-    if side == "item":
+    if side == "item" and options.ranking is not SCORE_ONLY:
         state = replace(state, ranker=fit_ranker(view, state, earlier, kept is not None, now))
 
     new = table.take(np.flatnonzero(known_ids.rows(table.ids) < 0))
