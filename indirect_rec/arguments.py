@@ -16,7 +16,7 @@ Ranking = Literal["auto", "score"]
 
 
 class _ScoreOnly(str):
-    """The ranking "score", from a caller who will never ask for the ranker, so that none is learned."""
+    """The ranking "score", from a caller who will never ask for the ranker: none is learned."""
 
 
 SCORE_ONLY: Any = _ScoreOnly("score")

@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from indirect_rec.arrays import Mask, Sparse
+from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.evaluation.training import train_als
 
 N_READERS, N_KNOWN, N_NEW, N_DAYS = 600, 400, 40, 56
 OPENING_DAY = np.datetime64("2026-01-01T00:00:00")
+# The new articles up to the big story come out in one busy day, and the others in the next week.
+BIG_STORY = 19
 
 PLACES = ["Africa", "Asia", "Europe", "Canada", "Brazil"]
 
@@ -83,7 +85,7 @@ def news_site(seed: int = 0) -> NewsSite:
         {
             "user_id": np.array(user_ids)[readers],
             "item_id": known["item_id"].to_numpy()[articles],
-            "timestamp": OPENING_DAY + (days * 86_400).astype("timedelta64[s]"),
+            "timestamp": OPENING_DAY + _as_time(days),
         }
     )
     return NewsSite(
@@ -94,6 +96,44 @@ def news_site(seed: int = 0) -> NewsSite:
         item_ids=known["item_id"].tolist(),
         matrix=sp.csr_matrix(clicked, dtype=np.float32),
     )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BreakingNews:
+    """A site's new `articles` with their `published_at`, their `clicks`, and the big `story`."""
+
+    articles: pd.DataFrame
+    clicks: pd.DataFrame
+    story: pd.Series
+
+
+def breaking_news(site: NewsSite, seed: int = 0) -> BreakingNews:
+    """Generate the days after a site's last click, in which a third of its readers meet one story.
+
+    The other new articles are read as the old ones were, mostly by those who follow their desk.
+    """
+    rng = np.random.default_rng(seed)
+    opening = site.clicks["timestamp"].max()
+    days = np.interp(np.arange(N_NEW), [-1, BIG_STORY, N_NEW], [0, 1, 8])
+    articles = site.new_articles.assign(published_at=opening + _as_time(days))
+    desks = site.articles["subcategory"].to_numpy()
+    following = site.matrix @ (desks[:, None] == articles["subcategory"].to_numpy())
+    chances = 0.01 + 0.3 * following / site.matrix.getnnz(axis=1)[:, None]
+    chances[:, BIG_STORY] += 0.3
+    readers, read = np.nonzero(rng.random(chances.shape) < chances)
+    delays = rng.exponential(np.where(read == BIG_STORY, 0.5, 2.0))
+    clicks = pd.DataFrame(
+        {
+            "user_id": np.array(site.user_ids)[readers],
+            "item_id": articles["item_id"].to_numpy()[read],
+            "timestamp": opening + _as_time(days[read] + delays),
+        }
+    ).sort_values("timestamp", kind="stable", ignore_index=True)
+    return BreakingNews(articles, clicks, articles.iloc[BIG_STORY])
+
+
+def _as_time(days: Floats) -> Any:
+    return (days * 86_400).astype("timedelta64[s]")
 
 
 def _write_stories(rng: np.random.Generator) -> pd.DataFrame:

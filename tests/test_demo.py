@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from indirect_rec.demo import news_site
+from indirect_rec.demo import breaking_news, news_site
 
 
 def test_the_matrix_and_the_click_table_agree():
@@ -22,6 +22,15 @@ def test_new_articles_have_the_same_columns_and_no_clicks():
 def test_the_seed_decides_the_site():
     assert news_site(1).clicks.equals(news_site(1).clicks)
     assert not news_site(1).articles.equals(news_site(2).articles)
+
+
+def test_the_big_story_is_the_most_read_and_no_article_is_read_before_it_is_out():
+    site = news_site()
+    news = breaking_news(site)
+    clicks = news.clicks.merge(news.articles)
+    assert (clicks["timestamp"] >= clicks["published_at"]).all()
+    assert news.articles["published_at"].min() > site.clicks["timestamp"].max()
+    assert clicks["item_id"].value_counts().idxmax() == news.story["item_id"]
 
 
 def test_als_learns_the_planted_subcategories():

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from indirect_rec.cli import options
+from indirect_rec.cli.demo_story import story_lines
 from indirect_rec.cli.files import FileError
 from indirect_rec.cli.serving import donor_lines
 from indirect_rec.demo import NewsSite, news_site
@@ -20,7 +21,7 @@ ARTICLES_SHOWN, READERS_SHOWN, DONORS_SHOWN, FEED_LENGTH = 3, 3, 3, 8
 @click.option("--files", type=options.FOLDER, help="Also write the site's CSV files here.")
 @options.seed
 def demo(files: Path | None, seed: int) -> None:
-    """Publish new articles on a generated news site, and see who gets them and why."""
+    """On a generated news site, see who gets new articles and why, and watch a story break."""
     site = news_site(seed)
     if files:
         _write_files(site, files)
@@ -33,10 +34,11 @@ def demo(files: Path | None, seed: int) -> None:
     rec = wrap(
         site.train_als(),
         site.articles,
-        interactions=site.matrix,
+        interactions=site.clicks,
         user_ids=site.user_ids,
         item_ids=site.item_ids,
     )
+    before = rec.copy()
     rec.add_items(site.new_articles)
 
     history = site.clicks.merge(site.articles).groupby("user_id")["subcategory"]
@@ -54,10 +56,11 @@ def demo(files: Path | None, seed: int) -> None:
         click.echo(f"The score for {reader} borrows most from:")
         click.echo("\n".join(donor_lines(rec, rec.explain(reader, article.item_id), DONORS_SHOWN)))
 
-    click.echo(f"\nThe feed of {reader}, with known and new articles on one scale:")
-    for entry in rec.recommend(reader, FEED_LENGTH).to_frame().itertuples():
+    click.echo(f"\nThe highest scores of {reader}, with known and new articles on one scale:")
+    for entry in rec.recommend(reader, FEED_LENGTH, ranking="score").to_frame().itertuples():
         mark = "   " if entry.source == "base" else "NEW"
         click.echo(f"  {entry.score:9.4f}  {mark}  {label_of(rec, entry.item_id)}")
+    click.echo("\n" + "\n".join(story_lines(before, site, seed)))
     click.echo("\nOn your own data: indirect-rec evaluate INTERACTIONS ITEMS --report report.html")
 
 

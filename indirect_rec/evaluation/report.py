@@ -9,9 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from indirect_rec.evaluation.baselines import TRENDING, by_score
+
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-BASELINE_COLOUR = "#8a94a0"
+BY_SCORE_COLOUR, TRENDING_COLOUR, BASELINE_COLOUR = "#8fbfdc", "#8c6d4f", "#8a94a0"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def render(result: Any, lists: dict[str, str], metrics: dict[str, str]) -> str:
     )
     strategies = result.share_curve.index.unique("method")
     colours = {name: COLOURS[number % len(COLOURS)] for number, name in enumerate(strategies)}
+    colours |= {by_score(result.verdict.strategy): BY_SCORE_COLOUR, TRENDING: TRENDING_COLOUR}
     return environment.get_template("report.html.jinja").render(
         result=result,
         lists=lists,

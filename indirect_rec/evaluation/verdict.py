@@ -89,7 +89,10 @@ class Verdict:
             rival = self._unbeaten[0]
             outcome = "lose to" if self.gains[rival].high < 0 else "don't clearly beat"
             strongest = ", the strongest baseline" * (rival == self.strongest_baseline)
-            return f"FAIL: in a replay, the lists of {self.strategy} {outcome} {_the(rival)}{strongest}."
+            return (
+                f"FAIL: in a replay, the lists of {self.strategy} {outcome} "
+                f"{_the(rival)}{strongest}."
+            )
         if not self.content_helps:
             return (
                 f"FAIL: {self.strategy} does not rank new items clearly better than chance. Check "
@@ -125,8 +128,8 @@ class Verdict:
     def _against(self, baseline: str) -> str:
         ours, (gain, low, high) = self.replay_ndcg or 0.0, self.gains[baseline]
         return (
-            f"In the replay, NDCG is {ours:.3f}, against {abs(ours - gain):.3f} for {_the(baseline)}"
-            f" (a difference of {low:+.3f} to {high:+.3f})."
+            f"In the replay, NDCG is {ours:.3f}, against {abs(ours - gain):.3f} for "
+            f"{_the(baseline)} (a difference of {low:+.3f} to {high:+.3f})."
         )
 
     def __bool__(self) -> bool:

@@ -56,6 +56,36 @@ def test_the_demo_sends_new_articles_to_readers_of_their_subject(run):
     assert "exists already" in run("demo --files site", 1).err
 
 
+def test_the_demos_story_rises_with_its_clicks_and_then_fades(run):
+    lines = run("demo").out.partition("BREAKING")[2].splitlines()
+    assert {"freshness", "popularity"} <= set(lines[2].split())
+    rows = np.array([line.split() for line in lines[3:12]], float)
+    clicks, places, scores, parts = rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 4:]
+    assert clicks[0] == 0 < clicks[1] < clicks[-1]
+    assert places.min() <= 3
+    assert min(places[0], places[-1]) > 2 * places.min()
+    assert parts.sum(axis=1) == pytest.approx(scores, abs=0.03)
+
+
+def test_ranking_chooses_the_order_of_lists_when_wrapping_and_when_recommending(run):
+    rec = indirect_rec.load("rec")
+    ranked, scored = (rec.recommend("reader-001", ranking=r).ids for r in ("auto", "score"))
+    assert ranked != scored
+    run("wrap articles.csv plain --interactions clicks.csv --ranking score")
+    for arguments, expected in {
+        "rec": ranked,
+        "rec --ranking score": scored,
+        "plain": scored,
+        "plain --ranking auto": ranked,
+    }.items():
+        assert table(run(f"recommend {arguments} reader-001"))["item_id"].tolist() == expected
+
+
+def test_the_gate_fails_lists_that_lose_to_trending(run):
+    printed = run("evaluate clicks.csv articles.csv --strategy nearest --ranking score --gate", 3)
+    assert "lose to trending" in printed.out.splitlines()[0]
+
+
 def test_evaluate_prints_the_same_for_the_same_data_and_times_it_elsewhere(run):
     first = run(
         "evaluate clicks.csv articles.csv --strategy weighted_average --gate --report r.html"
@@ -72,7 +102,7 @@ def test_evaluate_prints_the_same_for_the_same_data_and_times_it_elsewhere(run):
 def test_the_gate_fails_on_shuffled_content(run):
     ids = np.random.default_rng(0).permutation(SITE.item_ids)
     SITE.articles.assign(item_id=ids).to_csv("shuffled.csv", index=False)
-    printed = run("evaluate clicks.csv shuffled.csv --strategy nearest --gate", 3)
+    printed = run("evaluate clicks.csv shuffled.csv --strategy nearest --split random --gate", 3)
     assert printed.out.startswith("FAIL")
 
 

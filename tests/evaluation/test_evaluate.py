@@ -16,7 +16,14 @@ from indirect_rec.evaluation.trial import Trial
 
 SITE = news_site()
 small_als = partial(train_als, factors=16, regularization=10, alpha=3)
-quick = partial(evaluate, train=small_als, strategies="weighted_average", shots=())
+quick = partial(
+    evaluate,
+    train=small_als,
+    strategies="weighted_average",
+    shots=(),
+    split="random",
+    ranking="score",
+)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +33,7 @@ def result():
 
 def test_true_content_passes_and_clearly_beats_random(result):
     assert result.verdict
-    assert str(result).startswith("PASS: auto")
+    assert str(result).startswith("PASS: auto beats trending")
     new = result.table.loc["new"]
     assert (new["ndcg_low"].drop("random") > 2 * new.loc["random", "ndcg_high"]).all()
     assert result.verdict.shuffled_ndcg == pytest.approx(new.loc["random", "ndcg"], rel=0.15)
@@ -37,6 +44,16 @@ def test_known_items_rank_as_the_base_model_ranks_them(result):
     assert known.loc["auto"].tolist() == pytest.approx(known.loc["base model alone"].tolist())
     assert "base model alone" not in result.table.loc["new"].index
     assert result.table.loc[("mixed", "base model alone"), "new_share"] == 0
+
+
+def test_the_mixed_list_is_judged_as_served_and_shown_by_score_too(result):
+    mixed = result.table.loc["mixed", "ndcg"]
+    assert result.verdict.mixed_ratio.value == pytest.approx(
+        mixed["auto"] / mixed["base model alone"]
+    )
+    plain = evaluate(SITE.clicks, SITE.articles, strategies="auto", ranking="score", split="random")
+    assert mixed["auto"] > mixed["auto, by score"] == plain.table.loc["mixed", "ndcg"]["auto"]
+    assert result.table.loc["new", "auto"].equals(plain.table.loc["new", "auto"])
 
 
 def test_the_share_curve_starts_at_the_served_list_and_honours_each_floor(result):
@@ -101,11 +118,11 @@ def test_training_never_sees_a_hidden_item(options):
         return Predictor(lambda users, items: scores[np.ix_(users, items)], *matrix.shape)
 
     assert quick(SITE.clicks, SITE.articles, train=train, **options).verdict.content_helps
-    ((n_items, fewest_events),) = shapes
-    assert (n_items, fewest_events > 0) == (320, True)
+    assert shapes[0][0] == 320
+    assert all(fewest_events > 0 for _, fewest_events in shapes)
 
 
-def test_a_random_split_keeps_time_from_the_wrapper_and_says_so(result, monkeypatch):
+def test_a_random_split_keeps_time_from_the_wrapper_and_says_so(monkeypatch):
     columns = []
 
     def spy(*arguments, **options):
@@ -113,8 +130,7 @@ def test_a_random_split_keeps_time_from_the_wrapper_and_says_so(result, monkeypa
         return wrap(*arguments, **options)
 
     monkeypatch.setattr(protocol, "wrap", spy)
-    for split in ("random", "time"):
-        quick(SITE.clicks, SITE.articles, split=split)
+    result, _ = (quick(SITE.clicks, SITE.articles, split=split) for split in ("random", "time"))
     assert ["timestamp" in names for names in columns] == [False, True]
     assert "split by time" in result.description
 
@@ -199,6 +215,8 @@ def test_markup_in_items_stays_text_in_the_report():
         ({"strategies": ["magic"]}, "'magic'.*'auto'"),
         ({"strategies": []}, "at least one"),
         ({"split": "random", "cutoff": "2026-02-01"}, "without a cutoff"),
+        ({"ranking": "best"}, "ranking is 'best'"),
+        ({"strategies": {"trending": "nearest"}}, "baseline's name"),
         ({"n": 0}, "n is 0"),
         ({"shots": [1.5]}, "shots is 1.5"),
         ({"items": SITE.articles.rename(columns={"item_id": "sku"})}, "id_column="),

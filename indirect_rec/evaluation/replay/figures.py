@@ -99,7 +99,7 @@ def _by_item_age(schedule: Schedule, lists: Mapping[str, Rows]) -> pd.DataFrame:
             limits.append(limit)
             n_younger = count
     groups = np.searchsorted(limits, ages, "right")
-    labels = [*(f"< {duration(limit)}" for limit in limits), "older" if limits else "any"]
+    labels = [*(f"under {duration(limit)}" for limit in limits), "older" if limits else "any"]
     rows = {}
     for name, own in lists.items():
         is_found = np.array([item in own[visit] for visit, item in zip(owners, items, strict=True)])

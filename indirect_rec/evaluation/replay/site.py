@@ -9,6 +9,7 @@ import pandas as pd
 
 from indirect_rec.arguments import Ranking
 from indirect_rec.arrays import Rows, Sparse
+from indirect_rec.errors import ContentError
 from indirect_rec.evaluation.metrics import EMPTY
 from indirect_rec.evaluation.replay.schedule import Visits
 from indirect_rec.evaluation.replay.timeline import Timeline
@@ -32,7 +33,11 @@ class Site:
         """Move the clock, and publish the items that have arrived."""
         self._now, n_arrived = now, self._arrivals.searchsorted(now)
         if n_arrived > self._n_published:
-            self._rec.add_items(self._line.items[self._n_published : n_arrived])
+            records = self._line.items[self._n_published : n_arrived]
+            try:
+                self._rec.add_items(records)
+            except ContentError:
+                self._rec.add_items(self._without_strays(records))
             self._n_published = n_arrived
 
     def observe(self, events: pd.DataFrame) -> None:
@@ -55,6 +60,22 @@ class Site:
         for row, entries in zip(lists, served, strict=True):
             row[: len(entries)] = entries.ids
         return lists
+
+    def _without_strays(self, records: pd.DataFrame) -> pd.DataFrame:
+        """Blank the cells that `add_items` refuses, which `wrap` would count as missing."""
+
+        def is_refused(cells: pd.DataFrame) -> bool:
+            try:
+                self._rec.copy().add_items(cells)
+            except ContentError:
+                return True
+            return False
+
+        for name in records.columns.drop("item_id"):
+            if is_refused(cells := records[["item_id", name]]):
+                strays = [is_refused(cells[row : row + 1]) for row in range(len(cells))]
+                records = records.assign(**{name: records[name].mask(strays, None)})
+        return records
 
     def _published(self, chosen: Sparse) -> list[list[int] | None]:
         """Each row's items that are in the catalogue, in the order of their values."""
