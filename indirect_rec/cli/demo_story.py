@@ -22,7 +22,7 @@ def story_lines(rec: Recommender, site: NewsSite, seed: int) -> Iterator[str]:
     on_story = news.clicks[news.clicks["item_id"] == story["item_id"]]
     others = sorted(set(site.user_ids) - set(on_story["user_id"]))
     scores = rec.score_matrix(others, [story.to_dict()])[:, 0]
-    reader = others[np.argsort(scores, kind="stable")[len(others) // 4]]
+    reader = others[np.argsort(scores, kind="stable")[len(others) * 3 // 4]]
 
     rows, parts, told = [], [], site.clicks["timestamp"].min()
     for hours in HOURS_SHOWN:
@@ -40,7 +40,7 @@ def story_lines(rec: Recommender, site: NewsSite, seed: int) -> Iterator[str]:
     moved = table[(table.max() - table.min()).nlargest(PARTS_SHOWN).index]
     moved = moved.assign(rest=table.sum(axis=1) - moved.sum(axis=1))
     yield f'BREAKING  "{story["title"]}" is published on a busy day, and the clicks come in.'
-    yield f"Its place in the top {LIST_LENGTH} of {reader}, who seldom reads such stories:"
+    yield f"Its place in the top {LIST_LENGTH} of {reader}, who has only a mild taste for it:"
     yield "  hours  clicks  place  rank score  =" + "".join(f"{name:>12}" for name in moved)
     for (hours, clicks, place, score), own in zip(rows, moved.to_numpy(), strict=True):
         shares = "".join(f"{value:+12.2f}" for value in own)

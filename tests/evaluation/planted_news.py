@@ -1,4 +1,4 @@
-"""A news log with known answers: stories fade in hours, a few are hits, and readers have a topic."""
+"""A planted news log: stories fade in hours, a few are hits, and each reader has a topic."""
 
 import numpy as np
 import pandas as pd

@@ -14,8 +14,8 @@ from indirect_rec.evaluation.replay.schedule import Schedule, Visits
 from indirect_rec.evaluation.trial import SCORES_AT_ONCE
 from indirect_rec.wrapping.training import Training
 
-# In batches: from little but the latest one to plain popularity.
-HALF_LIVES = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, np.inf)
+# In batches: from the latest few events to plain popularity.
+HALF_LIVES = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0, np.inf)
 
 
 def trending(schedule: Schedule, half_life: float, n: int) -> Rows:
@@ -55,9 +55,10 @@ def base_model_alone(model: Any, past: pd.DataFrame, visits: Visits, rows: Rows,
 
 def _best_unseen(scores: Floats, visits: Visits, rows: Rows, n: int) -> Rows:
     """Lists from scores that are the same for everyone."""
-    order = np.argsort(-scores, kind="stable")
-    order = order[np.isfinite(scores[order])]
     seen, lists = visits.seen[rows], np.full((len(rows), n), EMPTY)
+    depth = min(n + seen.getnnz(axis=1).max(initial=0), len(scores))
+    order = np.flatnonzero(np.isfinite(scores) & (scores >= np.partition(scores, -depth)[-depth]))
+    order = order[np.argsort(-scores[order], kind="stable")]
     for row, start, stop in zip(lists, seen.indptr[:-1], seen.indptr[1:], strict=True):
         best = order[: n + stop - start]
         best = best[~np.isin(best, seen.indices[start:stop])][:n]
