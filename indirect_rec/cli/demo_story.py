@@ -11,7 +11,7 @@ from indirect_rec.demo import NewsSite, breaking_news
 from indirect_rec.recommender import Recommender
 
 HOURS_SHOWN = (0, 1, 3, 6, 12, 24, 48, 96, 144)
-LIST_LENGTH, PARTS_SHOWN = 100, 3
+FRONT_PAGE, LIST_LENGTH, PARTS_SHOWN = 5, 100, 3
 
 
 def story_lines(rec: Recommender, site: NewsSite, seed: int) -> Iterator[str]:
@@ -22,7 +22,7 @@ def story_lines(rec: Recommender, site: NewsSite, seed: int) -> Iterator[str]:
     on_story = news.clicks[news.clicks["item_id"] == story["item_id"]]
     others = sorted(set(site.user_ids) - set(on_story["user_id"]))
     scores = rec.score_matrix(others, [story.to_dict()])[:, 0]
-    reader = others[np.argsort(scores, kind="stable")[len(others) * 3 // 4]]
+    reader = others[np.argsort(scores, kind="stable")[len(others) // 2]]
 
     rows, parts, told = [], [], site.clicks["timestamp"].min()
     for hours in HOURS_SHOWN:
@@ -34,15 +34,19 @@ def story_lines(rec: Recommender, site: NewsSite, seed: int) -> Iterator[str]:
         place = listed.index(story["item_id"]) + 1 if story["item_id"] in listed else "-"
         explanation = rec.explain(reader, story["item_id"])
         parts.append(explanation.rank_parts)
-        rows.append((hours, (on_story["timestamp"] <= now).sum(), place, explanation.rank_score))
+        reach = np.mean([story["item_id"] in own for own in rec.recommend_many(others, FRONT_PAGE)])
+        clicks = (on_story["timestamp"] <= now).sum()
+        rows.append(f"{hours:7}{clicks:8}{reach:7.0%}{place:>7}{explanation.rank_score:+12.2f}   ")
 
     table = pd.DataFrame(parts).fillna(0)
     moved = table[(table.max() - table.min()).nlargest(PARTS_SHOWN).index]
     moved = moved.assign(rest=table.sum(axis=1) - moved.sum(axis=1))
     yield f'BREAKING  "{story["title"]}" is published on a busy day, and the clicks come in.'
-    yield f"Its place in the top {LIST_LENGTH} of {reader}, who has only a mild taste for it:"
-    yield "  hours  clicks  place  rank score  =" + "".join(f"{name:>12}" for name in moved)
-    for (hours, clicks, place, score), own in zip(rows, moved.to_numpy(), strict=True):
-        shares = "".join(f"{value:+12.2f}" for value in own)
-        yield f"  {hours:5}  {clicks:6}  {place:>5}  {score:+10.2f}   {shares}"
+    yield (
+        f"Reach is the share of the other readers who get it in their top {FRONT_PAGE}. The place "
+        f"and the\nrank score are for {reader}, whose taste for it is only average."
+    )
+    yield "  hours  clicks  reach  place  rank score  =" + "".join(f"{name:>12}" for name in moved)
+    for row, own in zip(rows, moved.to_numpy(), strict=True):
+        yield row + "".join(f"{value:+12.2f}" for value in own)
     yield "ALS was not retrained: the lists follow the events that are observed."

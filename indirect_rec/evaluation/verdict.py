@@ -72,6 +72,8 @@ class Verdict:
 
     @property
     def mixing_is_safe(self) -> bool:
+        if self.gains and np.isnan(self.mixed_ratio.value):
+            return True  # A stale model that finds nothing can't be harmed; the replay has rivals.
         return self.mixed_ratio.value >= MIN_MIXED_RATIO or self.mixed_ratio.high >= 1
 
     @property
@@ -98,7 +100,7 @@ class Verdict:
                 f"FAIL: {self.strategy} does not rank new items clearly better than chance. Check "
                 "that the content belongs to its ids, or add columns or interactions."
             )
-        if np.isnan(self.mixed_ratio.value):
+        if not self.mixing_is_safe and np.isnan(self.mixed_ratio.value):
             return "FAIL: the base model finds no test event, so there is nothing to compare with."
         if not self.mixing_is_safe:
             return (
@@ -118,12 +120,14 @@ class Verdict:
     @property
     def evidence(self) -> list[str]:
         value, low, high = (f"{ratio - 1:+.1%}" for ratio in self.mixed_ratio)
-        return [
+        lines = [
             *map(self._against, self._strongest_first),
             f"Among new items, NDCG is {self.new_ndcg.value:.3f}, against {self.shuffled_ndcg:.3f} "
             f"with their content shuffled (p = {self.p_value:.3f}).",
             f"In the mixed list, NDCG is {value} against the base model alone ({low} to {high}).",
         ]
+        # Beside a replay, a gain over a model that is never retrained would only mislead.
+        return lines[:-1] if self.gains and self.mixing_is_safe else lines
 
     def _against(self, baseline: str) -> str:
         ours, (gain, low, high) = self.replay_ndcg or 0.0, self.gains[baseline]

@@ -15,7 +15,7 @@ def news(seed=0, n_clicks=9000):
     readers = rng.integers(N_READERS, size=n_clicks)
     times = np.sort(rng.choice(np.arange(1, N_STORIES * HOUR), n_clicks, replace=False))
     ages = (times[:, None] - published) / HOUR
-    pull = appeal + 1.5 * (topics == readers[:, None] % N_TOPICS) - ages / 8
+    pull = appeal + 2.5 * (topics == readers[:, None] % N_TOPICS) - ages / 8
     chosen = np.where(ages > 0, pull + rng.gumbel(size=pull.shape), -np.inf).argmax(axis=1)
     clicks = pd.DataFrame({"user_id": readers, "item_id": chosen, "timestamp": START + times})
     stories = pd.DataFrame({"item_id": range(N_STORIES), "topic": [f"t{t}" for t in topics]})

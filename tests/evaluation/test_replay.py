@@ -91,6 +91,14 @@ def test_the_lists_must_clearly_beat_both_baselines(result, trending, alone, hea
     assert verdict.passed == headline.startswith("PASS")
 
 
+def test_a_base_model_that_finds_nothing_does_not_fail_lists_that_win_the_replay(result):
+    verdict = replace(result.verdict, mixed_ratio=Interval(np.nan, np.nan, np.nan))
+    assert verdict.passed
+    assert "nan" not in str(verdict)
+    assert not replace(verdict, gains={})
+    assert not replace(verdict, mixed_ratio=Interval(0.9, 0.85, 0.95))
+
+
 def test_a_users_repeated_visits_do_not_narrow_an_interval():
     values = np.random.default_rng(0).random(50)
     repeated = clustered_interval(values.repeat(9), np.arange(50).repeat(9))
