@@ -7,7 +7,7 @@ START, HOUR = 1_700_000_000, 3600
 N_READERS, N_STORIES, N_TOPICS = 300, 240, 6
 
 
-def news(seed=0, n_clicks=9000):
+def news(seed=1, n_clicks=9000):
     """A story an hour. Its content tells its topic, and nothing of whether it is a hit."""
     rng = np.random.default_rng(seed)
     topics, published = rng.integers(N_TOPICS, size=N_STORIES), np.arange(N_STORIES) * HOUR
