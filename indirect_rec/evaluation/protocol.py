@@ -128,7 +128,8 @@ def _compare(
     description: str,
 ) -> Evaluation:
     split, lead = trial.split, next(iter(strategies))
-    options = {"interactions": split.train_events, **wrap_options}
+    events = split.train_events.drop(columns="least_like", errors="ignore")
+    options = {"interactions": events, **wrap_options}
     lists: dict[str, dict[str, Rows]] = {}
     share_curves, warm_ups = {}, {}
     for name, strategy in strategies.items():

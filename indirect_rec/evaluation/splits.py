@@ -203,7 +203,7 @@ def _assemble(
         n_known=len(known),
         items=records.assign(item_id=np.arange(len(records))).reset_index(drop=True),
         train_events=by_row(train),
-        test_events=by_row(test),
+        test_events=by_row(test.drop(columns="least_like", errors="ignore")),
         passed_events=by_row(passed[passed["item_id"].isin(new)]),
     )
 

@@ -169,6 +169,13 @@ def test_every_form_of_input_gives_the_same_table():
         pd.testing.assert_frame_equal(other.table, expected)
 
 
+@pytest.mark.filterwarnings("error::indirect_rec.IndirectRecWarning")
+@pytest.mark.parametrize("train", [None, small_als])
+def test_ratings_are_evaluated_without_a_warning(train):
+    ratings = SITE.clicks.assign(rating=SITE.clicks.index % 5 + 1)
+    assert not quick(ratings, SITE.articles, train=train, shots=(1,)).warm_up.empty
+
+
 def test_vectors_named_strategies_and_a_sample_of_users():
     vectors = pd.get_dummies(SITE.articles["subcategory"]).to_numpy(float)
     strategies = {"wide": WeightedAverage(k=40), "narrow": "nearest"}

@@ -52,7 +52,7 @@ def measure(
     """The first of `lists` is as served. `n_known` counts the model's items at each visit."""
     visits, everything = schedule.visits, {**lists, **baselines}
     scores = {name: metrics.ranking_metrics(own, visits.wanted) for name, own in everything.items()}
-    n_arrived = np.count_nonzero(schedule.line.arrivals < visits.moments[-1])
+    n_arrived = int(np.sum(schedule.line.arrivals < visits.moments[-1]))
     rows = {}
     for name, own in everything.items():
         row: dict[str, float] = {"visits": len(own)}

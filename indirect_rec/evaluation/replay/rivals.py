@@ -25,7 +25,7 @@ def trending(schedule: Schedule, half_life: float, n: int) -> Rows:
     # Logarithms of counts that grow with time rank as fading counts do, and can't underflow.
     heat, told = np.full(len(line.arrivals), -np.inf), 0
     lists = np.full((len(visits.users), n), EMPTY)
-    for batch in np.unique(visits.batches):
+    for batch in np.unique(visits.batches).tolist():
         likes = told + np.flatnonzero(line.is_like[told : schedule.edges[batch]])
         np.logaddexp.at(heat, items[likes], growth * (line.times[likes] - schedule.starts[0]))
         told, rows = schedule.edges[batch], schedule.visits_in(batch)
