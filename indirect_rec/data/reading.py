@@ -16,6 +16,7 @@ from indirect_rec.data.plain import column_of, dense
 from indirect_rec.data.table import Table
 from indirect_rec.data.times import TIME_KEYS, with_order_settled
 from indirect_rec.errors import ContentError, IdError, examples
+from indirect_rec.forks import importing
 from indirect_rec.limits import MAX_COLUMNS
 
 # Where a table's ids came from. Unnamed integers may be ids, or what filtering left of a default
@@ -92,7 +93,8 @@ def frame_columns(frame: Any) -> dict[str, Any] | None:
         return {str(name): series for name, series in frame.items()}
     if isinstance(frame, dict | list | tuple | np.ndarray):
         return None
-    import narwhals
+    with importing:
+        import narwhals
 
     table = narwhals.from_native(frame, eager_only=True, pass_through=True)
     if not isinstance(table, narwhals.DataFrame):

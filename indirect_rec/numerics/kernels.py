@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_type_hints
@@ -12,6 +11,8 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from indirect_rec.forks import held_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,6 +36,7 @@ OutHashes: TypeAlias = Annotated[NDArray[Any], types.uint64[::1]]
 OutMask: TypeAlias = Annotated[NDArray[Any], types.boolean[::1]]
 OutVector: TypeAlias = Annotated[NDArray[Any], types.float32[::1]]
 OutMatrix: TypeAlias = Annotated[NDArray[Any], types.float32[:, ::1]]
+OutDoubles: TypeAlias = Annotated[NDArray[Any], types.float64[:, ::1]]
 OutCube: TypeAlias = Annotated[NDArray[Any], types.float32[:, :, ::1]]
 OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
 
@@ -47,14 +49,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# A fork waits for any kernel that is being compiled or loaded. The child would otherwise inherit
-# the compiler's locks, held by a thread that it doesn't have.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+held_across_forks(global_compiler_lock)
 
 
 def compiled(function: F) -> F:

@@ -33,8 +33,8 @@ from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
 
-# The base model's strongest axes. More cost memory and gained nothing.
-AXES = 32
+# The base model's strongest axes: all of a usual model's, within a budget of numbers for a table.
+MIN_AXES, MAX_AXES, MAX_CELLS = 24, 64, 1 << 24
 # An audience is shrunk as if it also had this many users of no taste, so that one says little.
 PRIOR_USERS = 3
 
@@ -53,14 +53,15 @@ class Audience(RankSignal):
     sums: Patched = field(default_factory=_no_rows)  # of tastes, and in a last column their number
 
     def start(self, setting: Setting, model: ModelView) -> Audience:
-        axes = whitening(model.covariance)[:, -AXES:]
+        n_axes = min(max(MAX_CELLS // len(model), MIN_AXES), MAX_AXES)
+        axes = whitening(model.covariance)[:, -n_axes:]
         vectors = np.ascontiguousarray(unit(model.item_vectors @ axes - model.centre @ axes))
         return Audience(fades_for(setting, TASTE, MOOD), Patched.of(vectors))
 
     def with_items(self, items: Arrivals) -> Audience:
-        known, first = items.neighbours, items.numbers[items.is_first]
+        first = items.numbers[items.is_first]
         # Only the known items' rows are read, and those always stay in the base.
-        vectors = unit(known @ self.vectors.base)
+        vectors = unit(items.neighbours @ self.vectors.base)
         nobody = np.zeros((len(first), vectors.shape[1] + 1), np.float32)
         return replace(
             self,
@@ -69,10 +70,10 @@ class Audience(RankSignal):
         )
 
     def with_events(self, choices: Choices) -> Audience:
-        sums, indptr = np.array(self.sums.take(choices.items)), choices.histories.indptr
+        sums, indptr = self.sums.take(choices.items), choices.histories.indptr
         vectors = self.vectors.take(choices.items)
         _add_tastes(indptr, choices.slots, choices.is_fresh, vectors, self.fades.item(0), sums)
-        chosen = np.flatnonzero(np.bincount(choices.slots[choices.is_fresh]))
+        chosen = choices.chosen
         return replace(self, sums=self.sums.with_rows(choices.items[chosen], sums[chosen]))
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
