@@ -91,6 +91,8 @@ def evaluate(
     with _timed("training the base model"):
         if train is None:
             data = in_likes(data, min_weight)
+        elif "least_like" in events:
+            data = replace(data, train_events=data.train_events.drop(columns="least_like"))
         model = train(data.train.copy()) if train else train_als(data.train, seed=seed)
     description = (
         f"{len(data.new_rows):,} items hidden {'by time' if by_time else 'at random'}; "
@@ -128,8 +130,7 @@ def _compare(
     description: str,
 ) -> Evaluation:
     split, lead = trial.split, next(iter(strategies))
-    events = split.train_events.drop(columns="least_like", errors="ignore")
-    options = {"interactions": events, **wrap_options}
+    options = {"interactions": split.train_events, **wrap_options}
     lists: dict[str, dict[str, Rows]] = {}
     share_curves, warm_ups = {}, {}
     for name, strategy in strategies.items():
