@@ -20,6 +20,8 @@ SAMPLE = 128
 # Missing fields are ordinary. These shares of a typical item's content are worth a warning: for
 # any columns, and for text or for what a column of unknown name was probably meant to be.
 MOST, MUCH = 0.5, 0.1
+# Where some known items lack a text too, a small batch without it is no surprise above these odds.
+BY_CHANCE = 0.01
 
 
 def comparable_shares(items: Features, known: Features, donors: SparseRows) -> Floats | float:
@@ -39,13 +41,18 @@ def warn_of_gaps(records: Table, encoder: Encoder, known: Features) -> None:
     absent = [column for column in encoder.columns if not _is_given(records, column.name)]
     if not absent or not len(records):
         return
-    sample = known.block_shares(np.arange(min(SAMPLE, len(known)))).sum(axis=0)
+    by_item = known.block_shares(np.arange(min(SAMPLE, len(known))))
+    sample = by_item.sum(axis=0)
     shares = dict.fromkeys(encoder.block_names, 0.0)
     for name, share in zip(encoder.block_names, sample / max(sample.sum(), 1e-9), strict=True):
         shares[name] += share
     lost = sum(shares[column.name] for column in absent)
     texts = [column.name for column in encoder.columns if column.kind in ("text", "embedding")]
-    lacks_main_text = bool(texts) and max(texts, key=shares.__getitem__) in [c.name for c in absent]
+    main = max(texts, key=shares.__getitem__, default=None)
+    also_lack = ~by_item[:, [name == main for name in encoder.block_names]].any(axis=1)
+    lacks_main_text = (
+        main in [column.name for column in absent] and also_lack.mean() ** len(records) < BY_CHANCE
+    )
     unknown = sorted(records.columns.keys() - {*encoder.kinds, *NEVER_CONTENT, *TIME_COLUMNS})
     if lost >= (MUCH if unknown or lacks_main_text else MOST):
         names = sorted((column.name for column in absent), key=shares.__getitem__, reverse=True)

@@ -33,6 +33,7 @@ class Setting:
     sampled: float  # the share of this log's users that the ranker practised on
     n_events: int
     arrivals: float  # the usual number of new items in a tick
+    novelty: float  # the share of the likes that go to items of under `LONGEST_SILENCE` ticks
 
 
 class Arrivals(NamedTuple):
@@ -168,8 +169,8 @@ class RankSignal(ABC):
         A value must not depend on the other visits or on what else is on the shortlist.
         """
 
-    def priors(self, visits: Visits, shortlists: Shortlists) -> Floats | None:
-        """Log odds to add as they are, for a situation that no log can teach."""
+    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
+        """What to add to the rank scores so far, for a situation that no log can teach."""
         return None
 
 

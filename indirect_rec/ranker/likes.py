@@ -17,7 +17,7 @@ from indirect_rec.ranker.clock import CLOCK_SKEW, LogClock
 # A tick is the time that the log takes for this many events: about the least that shows a trend.
 EVENTS_PER_TICK = 100
 # With fewer distinct timestamps, as where they only date an export, the log counts as having none.
-MIN_MOMENTS = 20
+MIN_MOMENTS = 6
 # Where most likes have no time, fewer dated ones than this teach less than all would without times.
 MIN_DATED = 2000
 

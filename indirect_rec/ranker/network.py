@@ -22,6 +22,9 @@ HIDDEN, STEPS = 16, 600
 # A step learns from a sample of each visit's shortlist: some chosen items, and many that weren't.
 VISITS_PER_STEP, CHOSEN, PASSED_OVER = 64, 8, 56
 LEARNING_RATE = 0.02
+# A softmax ignores a shift of all its scores. This light penalty on the square of the log of their
+# sum pins that down, so that a rank score is about the log of the item's chance.
+NORMALISING = 0.1
 # The penalty on squared weights is this over the number of visits, as for a fixed Gaussian prior.
 PRIOR_STRENGTH = 7.0
 
@@ -86,7 +89,10 @@ def train(examples: Examples, subsets: Sequence[Mask], rng: np.random.Generator)
         weights = _minimised(examples, subset, np.array([means, scales], np.float32), generator)
         hidden, linear, outputs = _unpacked(weights, len(means) + 1)
         unscaled = hidden[:-1].T * scales
-        arrays = means, linear[:-1] * scales, unscaled, hidden[-1] - unscaled @ means, outputs
+        slopes, biases = linear[:-1] * scales, hidden[-1] - unscaled @ means
+        # A last unit, which is always on, carries the constant.
+        units = np.vstack([unscaled, 0 * means]), np.r_[biases, 1]
+        arrays = means, slopes, *units, np.r_[outputs, linear[-1] - slopes @ means]
         return Network(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
     with threadpool_limits(1, "blas"):  # The products are too small to share out.
@@ -99,9 +105,10 @@ def _minimised(
     """Adam, on standardised inputs, at a falling rate. A last input of 1 carries the biases."""
     width = examples.inputs.shape[1] + 1
     weights = np.zeros(width * (HIDDEN + 1) + HIDDEN, np.float32)
-    hidden, _, outputs = _unpacked(weights, width)
+    hidden, linear, outputs = _unpacked(weights, width)
     hidden[:] = rng.standard_normal(hidden.shape) / width**0.5
     outputs[:] = 0.1 * rng.standard_normal(HIDDEN)
+    linear[-1] = -np.log(examples.n_items.mean())
     chances, decay = examples.weights * subset, np.float32(PRIOR_STRENGTH / subset.sum())
     visits = rng.choice(len(chances), (STEPS, VISITS_PER_STEP), p=chances / chances.sum())
     phases = rng.random((STEPS, VISITS_PER_STEP, 2), np.float32)
@@ -161,8 +168,10 @@ def _fill_gradient(inputs: Floats, offsets: Floats, weights: Floats, gradient: F
     units = inputs @ hidden
     np.maximum(units, 0, out=units)
     logits = (units @ outputs + inputs @ linear).reshape(offsets.shape) + offsets
-    errors = np.exp(logits - logits.max(axis=1, keepdims=True))
-    errors /= errors.sum(axis=1, keepdims=True)
+    largest = logits.max(axis=1, keepdims=True)
+    errors = np.exp(logits - largest)
+    totals = errors.sum(axis=1, keepdims=True)
+    errors *= (1 + NORMALISING * (largest + np.log(totals))) / totals
     errors[:, :CHOSEN] -= 1 / CHOSEN
     errors = errors.ravel() / len(offsets)
     of_linear[:], of_outputs[:] = errors @ inputs, errors @ units

@@ -125,8 +125,7 @@ class Ranker:
 
     def scores(self, visits: Visits, shortlists: Shortlists) -> Floats:
         scores = self.lesson.network.scores(self.tracker.inputs(visits, shortlists)[0])
-        for prior in self.tracker.priors(visits, shortlists).values():
-            scores += prior
+        self.tracker.adjust(visits, shortlists, scores)
         return scores
 
     def parts(self, visit: Visits, item: Shortlists) -> dict[str, float]:
@@ -135,6 +134,7 @@ class Ranker:
         shares, rest = self.lesson.network.contributions(inputs.reshape(1, -1).astype(float))
         pieces = zip(self.tracker.signals, np.split(shares[0], np.cumsum(counts)[:-1]), strict=True)
         parts = {"baseline": rest.item()} | {s.name: float(each.sum()) for s, each in pieces}
-        for name, prior in self.tracker.priors(visit, item).items():
-            parts[name] += prior.item()
+        total = np.full((1, 1), sum(parts.values()))
+        for name, change in self.tracker.adjust(visit, item, total).items():
+            parts[name] += change.item()
         return parts

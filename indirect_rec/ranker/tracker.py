@@ -101,6 +101,11 @@ class Tracker:
             start += len(each)
         return inputs, counts
 
-    def priors(self, visits: Visits, shortlists: Shortlists) -> dict[str, Floats]:
-        given = ((signal.name, signal.priors(visits, shortlists)) for signal in self.signals)
-        return {name: each for name, each in given if each is not None}
+    def adjust(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> dict[str, Floats]:
+        """Let each signal adjust the scores in turn, and return what each added."""
+        added = {}
+        for signal in self.signals:
+            if (change := signal.adjustments(visits, shortlists, scores)) is not None:
+                added[signal.name] = change
+                scores += change
+        return added

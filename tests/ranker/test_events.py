@@ -74,6 +74,22 @@ def test_a_strangers_own_events_steer_their_list(make):
     assert on_topic(lists(rec, [f"fan-{t}" for t in topics], 5)) > 0.4
 
 
+@pytest.mark.parametrize("make", [fresh, notebook, untimed])
+def test_an_old_story_comes_back_although_none_did_in_the_log(make):
+    rec, old = make(), 100
+    assert reach(rec, old) < 0.2
+    rec.observe(burst(old, 300))
+    assert reach(rec, old) > 0.9
+
+
+def test_a_log_dated_to_the_day_still_shows_trends():
+    events = SITE.between(START, NOW)
+    by_day = events.assign(timestamp=events.timestamp // DAY * DAY)
+    rec = wrap(model(), SITE.published(0, NOW), interactions=by_day, clock=Clock())
+    assert rec.summary().ranker["tick_seconds"] == DAY
+    assert accuracy(rec) > 2 * accuracy(rec, ranking="score")
+
+
 def test_a_trend_passes():
     rec = fresh()
     rec.observe(burst(QUIET, 300))
@@ -203,14 +219,12 @@ def test_an_item_without_events_reaches_the_users_whom_its_content_suits(make):
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
-def test_a_bulk_import_takes_fewer_slots_than_a_days_stories_would(make):
-    shares = []
-    for size in (50, 5000):
+def test_a_bulk_import_does_not_flood_the_lists(make):
+    for size in (400, 5000):
         rec = make()
         rec.add_items({("import", number): story(number) for number in range(size)})
-        shares.append(np.mean([[isinstance(id_, tuple) for id_ in ids] for ids in lists(rec)]))
-    assert shares[1] < 0.8 * shares[0]
-    assert accuracy(rec) > trending()
+        assert np.mean([[isinstance(id_, tuple) for id_ in ids] for ids in lists(rec)]) < 0.3
+        assert accuracy(rec) > 0.85 * accuracy(make())
     rec.observe(burst(("import", 9), 100))
     assert reach(rec, ("import", 9)) > 0.7
 

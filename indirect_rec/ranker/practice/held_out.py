@@ -44,8 +44,8 @@ class HeldOut:
 
     def influence(self, network: Network, counts: list[int]) -> list[float]:
         """Each signal's share of how far the signals set the items of a shortlist apart."""
-        starts, lengths = offsets(np.array(counts))[:-1], self.is_listed.sum(axis=1)
-        parts = np.add.reduceat(network.contributions(self.inputs)[0], starts, axis=1)
+        of_signal, lengths = np.eye(len(counts)).repeat(counts, axis=0), self.is_listed.sum(axis=1)
+        parts = network.contributions(self.inputs)[0] @ of_signal.astype(np.float32)
         means = np.add.reduceat(parts, offsets(lengths)[:-1]) / lengths[:, None]
         spreads = np.abs(parts - means.repeat(lengths, axis=0)).mean(axis=0)
         return (spreads / spreads.sum()).tolist()

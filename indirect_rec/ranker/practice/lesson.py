@@ -57,7 +57,7 @@ def learn(
         return NoRanker("none of the items that were chosen early on has content")
     world = World.of(known, estimator, plan.positions, past, likes.users.max() + 1, rng)
     span = None if published is None else max(plan.clock.advanced(likes.times).latest, 2.0)
-    setting = Setting(span, 1.0, n_events, plan.arrivals)
+    setting = Setting(span, 1.0, n_events, plan.arrivals, plan.novelty)
     start = plan.clock.times.item(0)
     tracker = Tracker.start(signals, setting, world.scorer.known.base, plan.clock, start)
     served = replay(plan, world, tracker)
@@ -81,7 +81,7 @@ def learn(
         network=network,
         setting=replace(setting, sampled=sampled),
         tempo=plan.clock.tempo,
-        influence=dict(zip(names, influence, strict=True)),
+        influence={name: share for name, share in zip(names, influence, strict=True) if share},
         ndcg=float(ours.mean()),
         score_ndcg=float(by_score.mean()),
         n_judged=len(ours),

@@ -42,7 +42,8 @@ class Plan:
     positions: Positions  # of each number
     published: Floats  # of each number; without timestamps, all are there from the start
     clock: LogClock
-    arrivals: float  # new items in a tick
+    arrivals: float  # see `Setting`
+    novelty: float
     rounds: list[Round]  # the first one's events are the proxy's past
     users: Rows  # from here on, one row for each visit
     moments: Floats
@@ -64,7 +65,8 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
     positions, items = numbered(likes.items, np.arange(len(times)) < first, published)
     likes, published = Likes(likes.users, items, likes.weights, times), published[positions]
     clock = LogClock.starting(clock_for(times[first:]).tempo, times[0])
-    ticks = clock.advanced(times).at(times)
+    tick_of = clock.advanced(times).at
+    ticks = tick_of(times)
     begins = np.unique(
         times.searchsorted(times[np.linspace(first, len(times) - 1, ROUNDS, dtype=int)])
     )
@@ -94,8 +96,9 @@ def by_time(likes: Likes, published: Floats, rng: np.random.Generator) -> Plan |
     )
     told = np.split(np.arange(begins[-1]), begins[:-1])
     arrivals = np.count_nonzero(published >= times[first]) / max(ticks[-1] - ticks[first], 1)
+    is_young = ticks[first:] - tick_of(published)[items[first:]] < LONGEST_SILENCE
     return Plan(
-        likes, positions, published, clock, float(arrivals),
+        likes, positions, published, clock, float(arrivals), float(is_young.mean()),
         rounds=list(map(Round, n_items, told, np.cumsum(counts))),
         users=users,
         moments=when[splits],
@@ -132,8 +135,8 @@ def at_random(likes: Likes, n_positions: int, rng: np.random.Generator) -> Plan 
         return everything.where(is_kept).take(users)
 
     return Plan(
-        likes, positions, np.full(len(positions), -np.inf), LogClock.starting(1.0, 0.0), 0.0,
-        rounds, users, np.zeros(len(users)),
+        likes, positions, np.full(len(positions), -np.inf), LogClock.starting(1.0, 0.0),
+        0.0, 0.0, rounds, users, np.zeros(len(users)),
         given=SparseRows.empty(len(users)),
         history=rows(is_past),
         blocked=rows(~is_held),

@@ -19,7 +19,6 @@ from indirect_rec.numerics.kernels import (
 )
 from indirect_rec.numerics.patched import Patched
 from indirect_rec.parts import part
-from indirect_rec.ranker.clock import LONGEST_SILENCE
 from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 from indirect_rec.ranker.signals.visit import absences
@@ -27,11 +26,12 @@ from indirect_rec.ranker.signals.visit import absences
 NEWEST = 30
 # In ticks. Added to an age before its logarithm; the events can't tell shorter times apart.
 FLOOR = 0.2
-# Items arrive in bursts, so only this many times the usual number counts as a crowd.
-BURST = 3.0
-# At 1, a crowd would get no more attention than the usual few, and at 0 each of its items would get
-# as much as one of those. More new items do win more events, though not in proportion.
-CROWDING = 0.5
+# Items that arrive within a few ticks are a crowd once they are this many times the usual number.
+CROWD_TICKS, BURST = 3.0, 3.0
+# At a crowding of 1, a crowd gets no more attention than the usual few would; at 0, each of its
+# items gets as much as one of those. It rises from this to 1 as more of the log's likes go to young
+# items, since a newcomer's lift is then so large that a crowd would fill the lists.
+LEAST_CROWDING = 0.3
 
 
 @part("age_signal")
@@ -41,6 +41,7 @@ class Age(RankSignal):
 
     oldest: float = 0.0  # in ticks; the log can't show what becomes of an item after longer
     usual_crowd: float = 1.0
+    crowding: float = 1.0
     crowd: float = 0.0  # a decayed count of arrivals, as of `crowd_tick`
     crowd_tick: float = -np.inf
     # For each item: when it was published, and its prior, which lasts until its first event.
@@ -50,14 +51,17 @@ class Age(RankSignal):
     def start(self, setting: Setting, model: ModelView) -> Age | None:
         if setting.span is None:
             return None
-        return Age(setting.span, BURST * max(setting.arrivals * LONGEST_SILENCE, 1))
+        crowding = LEAST_CROWDING + (1 - LEAST_CROWDING) * setting.novelty
+        return Age(setting.span, BURST * max(setting.arrivals * CROWD_TICKS, 1), crowding)
 
     def with_items(self, items: Arrivals) -> Age:
         ticks = items.clock.at(items.published[items.is_first])
         latest = ticks.max(initial=max(self.crowd_tick, items.clock.latest))
-        decays = np.exp((np.r_[self.crowd_tick, ticks] - latest) / LONGEST_SILENCE)
+        decays = np.exp((np.r_[self.crowd_tick, ticks] - latest) / CROWD_TICKS)
         crowd = float(decays[0] * self.crowd + decays[1:].sum())
-        priors = np.full(len(items.numbers), -CROWDING * np.log(max(crowd / self.usual_crowd, 1)))
+        priors = np.full(
+            len(items.numbers), -self.crowding * np.log(max(crowd / self.usual_crowd, 1))
+        )
         priors[~items.is_first] = self.items.take(items.numbers[~items.is_first])[:, 1]
         changed = self._with_rows(items.numbers, np.column_stack([items.published, priors]))
         return replace(changed, crowd=crowd, crowd_tick=float(latest))
@@ -85,8 +89,8 @@ class Age(RankSignal):
             return [(self.newest.items, NEWEST)]
         return [(NO_LEADERS.updated(among, self.items.take(among)[:, 0]).items, NEWEST)]
 
-    def priors(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        """A bulk import must not flood the lists, as if each of its items were the day's news."""
+    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats:
+        """A bulk import must not flood the lists, as if each item were the day's news."""
         return shortlists.spread(self.items.take(shortlists.items)[:, 1])
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:

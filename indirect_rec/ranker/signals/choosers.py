@@ -1,0 +1,54 @@
+"""What sort of visit an item is chosen in: a regular's or a newcomer's, a long one or a short.
+
+An item that only wholesalers add to huge baskets has many events, and suits few visitors.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from indirect_rec.arrays import Floats
+from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.patched import Patched
+from indirect_rec.parts import part
+from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.tracker import LONGEST_TIMED_HISTORY
+
+# An item's means are shrunk as if it also had this many average events.
+PRIOR_EVENTS = 5
+
+
+@part("choosers_signal")
+@dataclass(eq=False, repr=False)
+class Choosers(RankSignal):
+    """Sums over events of 1, the log of the history's length, the event's weight, and whether it
+    opened its visit.
+    """
+
+    name = "choosers"
+
+    sums: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 4))))
+    totals: Floats = field(default_factory=lambda: np.zeros(4))
+
+    def start(self, setting: Setting, model: ModelView) -> Choosers | None:
+        return None if setting.span is None else Choosers()
+
+    def with_items(self, items: Arrivals) -> Choosers:
+        first = items.numbers[items.is_first]
+        return replace(self, sums=self.sums.with_rows(first, np.zeros((len(first), 4))))
+
+    def with_events(self, choices: Choices) -> Choosers:
+        fresh, indptr = choices.is_fresh.nonzero()[0], choices.histories.indptr
+        earlier = fresh - indptr[indptr.searchsorted(fresh, "right") - 1]
+        slots, weights = choices.slots[fresh], choices.weights[fresh]
+        facts = None, np.log1p(np.minimum(earlier, LONGEST_TIMED_HISTORY)), weights, weights == 1
+        added = np.array([np.bincount(slots, fact)[choices.chosen] for fact in facts]).T
+        items = choices.items[choices.chosen]
+        sums = self.sums.with_rows(items, self.sums.take(items) + added)
+        return Choosers(sums, self.totals + added.sum(axis=0))
+
+    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
+        sums, means = self.sums.take(shortlists.items).T, self.totals[1:, None] / self.totals[0]
+        return shortlists.spread((sums[1:] - means * sums[0]) / (sums[0] + PRIOR_EVENTS))

@@ -1,0 +1,63 @@
+"""A floor under an item that suddenly wins much of all the attention.
+
+The network knows only the trends that its log happened to hold. If no old story ever came back in
+that log, it would keep down the first one that does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
+from indirect_rec.parts import part
+from indirect_rec.ranker.contract import Choices, RankSignal, Shortlists, Visits, distinct
+
+# Counts fade with each later event and not with time, so this works without timestamps too. They
+# are scaled to a total of at most `MEMORY` events, which is enough to tell a surge from luck.
+MEMORY = 300.0
+# Chance gives an item this many of those events, and the smallest count that is kept.
+BY_CHANCE, NEGLIGIBLE = 10.0, 0.1
+
+
+@part("surge_signal")
+@dataclass(eq=False, repr=False)
+class Surge(RankSignal):
+    name = "surge"
+
+    items: Rows = field(default_factory=lambda: np.zeros(0, np.int32))  # ascending
+    counts: Floats = field(default_factory=lambda: np.zeros(0))
+    total: float = 0.0
+
+    def with_events(self, choices: Choices) -> Surge:
+        times, chosen = choices.times[choices.is_fresh], choices.histories.indices[choices.is_fresh]
+        n_later = len(times) - np.sort(times).searchsorted(times, "right")
+        weights, kept = np.exp(-n_later / MEMORY), np.exp(-len(times) / MEMORY)
+        total = kept * self.total + weights.sum()
+        counts = np.concatenate([kept * self.counts, weights]) * min(MEMORY / total, 1)
+        items, slots = distinct(np.concatenate([self.items, chosen]))
+        counts = np.bincount(slots, counts)
+        is_kept = counts > NEGLIGIBLE
+        return Surge(items[is_kept], counts[is_kept], min(float(total), MEMORY))
+
+    def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
+        return [(self._surging[0], len(self._surging[0]))]
+
+    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
+        return np.zeros((0, 1, 1))
+
+    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
+        """Add the square of the item's share to its chance, so that only a large share matters."""
+        items, shares = self._surging
+        if not len(items):
+            return None
+        found = items.searchsorted(shortlists.items).clip(max=len(items) - 1)
+        floors = np.where(items[found] == shortlists.items, 2 * np.log(shares[found]), -np.inf)
+        return np.logaddexp(shortlists.spread(floors.astype(np.float32)) - scores, 0)
+
+    @lazy
+    def _surging(self) -> tuple[Rows, Floats]:
+        is_surging = self.counts > BY_CHANCE
+        return self.items[is_surging], (self.counts[is_surging] - BY_CHANCE) / MEMORY
