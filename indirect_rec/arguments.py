@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from indirect_rec.errors import OptionError, examples
+from indirect_rec.errors import OptionError, examples, quoted
 from indirect_rec.limits import MAX_LIST_LENGTH
 
 OnUnknown = Literal["error", "skip", "fallback"]
@@ -25,29 +25,31 @@ SCORE_ONLY: Any = _ScoreOnly("score")
 def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_LIST_LENGTH) -> int:
     """Return the value as an int, or refuse it by name."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise OptionError(f"{name} is {value!r}. Give a whole number.")
+        raise OptionError(f"{name} is {quoted(value)}. Give a whole number.")
     if not least <= value <= most:
-        raise OptionError(f"{name} is {value}. Give a number from {least} to {most:,}.")
+        raise OptionError(
+            f"{name} is {quoted(int(value))}. Give a number from {least} to {most:,}."
+        )
     return int(value)
 
 
 def real_number(name: str, value: Any, least: float, most: float) -> float:
     """Return the value as a float, or refuse it by name."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
-        raise OptionError(f"{name} is {value!r}. Give a number from {least:g} to {most:g}.")
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= value <= most:
+        raise OptionError(f"{name} is {quoted(value)}. Give a number from {least:g} to {most:g}.")
     return float(value)
 
 
 def check_on_unknown(choice: str, *allowed: str) -> None:
     if choice not in ("error", *allowed):
         raise OptionError(
-            f"on_unknown is {choice!r}. Here it can be {examples(('error', *allowed))}."
+            f"on_unknown is {quoted(choice)}. Here it can be {examples(('error', *allowed))}."
         )
 
 
 def checked_ranking(choice: Ranking) -> Ranking:
     if not isinstance(choice, str) or choice not in ("auto", "score"):
-        raise OptionError(f'ranking is {choice!r:.60}. Use "auto" or "score".')
+        raise OptionError(f'ranking is {quoted(choice)}. Use "auto" or "score".')
     return choice
 
 
@@ -57,7 +59,7 @@ def by_name(name: str, value: Any, kind: type, named: Mapping[str, type], exampl
         return value
     if not isinstance(value, str) or value not in named:
         raise OptionError(
-            f"{name} is {value!r:.60}. Use one of {examples(named, 20)}, or an object such as "
+            f"{name} is {quoted(value)}. Use one of {examples(named, 20)}, or an object such as "
             f"{example}."
         )
     return named[value]()
@@ -66,7 +68,7 @@ def by_name(name: str, value: Any, kind: type, named: Mapping[str, type], exampl
 def objects(name: str, values: Any, kind: Any, described: str) -> tuple[Any, ...]:
     """Return a list of objects of this kind as a tuple."""
     if not (isinstance(values, list | tuple) and all(isinstance(v, kind) for v in values)):
-        raise OptionError(f"{name} is {values!r:.60}. Give a list of {described} objects.")
+        raise OptionError(f"{name} is {quoted(values)}. Give a list of {described} objects.")
     return tuple(values)
 
 

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from indirect_rec.arrays import Floats, Id, Mask, Rows, Sparse
-from indirect_rec.errors import ModelError
+from indirect_rec.errors import ModelError, quoted
 from indirect_rec.parts import part
 
 Feedback = Literal["implicit", "ratings"]
@@ -161,7 +161,7 @@ class Predictor(BaseModel):
         sizes_are_valid = all(isinstance(n, int | np.integer) and n > 0 for n in (n_users, n_items))
         if not (callable(fn) and sizes_are_valid):
             raise ModelError(
-                f"Predictor got {fn!r:.60}, {n_users!r} and {n_items!r}. Pass a function "
+                f"Predictor got {quoted(fn)}, {n_users!r} and {n_items!r}. Pass a function "
                 "fn(user_rows, item_rows) and the model's numbers of users and items."
             )
         self.fn, self.n_users, self.n_items = fn, int(n_users), int(n_items)
@@ -282,5 +282,5 @@ def _side(side: str, vectors: Floats, bias: Any, trained: Any) -> tuple[Floats, 
 
 def _feedback(kind: Feedback) -> Feedback:
     if kind not in ("implicit", "ratings"):
-        raise ModelError(f'feedback is {kind!r}. Use "implicit" or "ratings".')
+        raise ModelError(f'feedback is {quoted(kind)}. Use "implicit" or "ratings".')
     return kind

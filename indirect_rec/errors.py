@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 
@@ -54,11 +55,20 @@ class IndirectRecWarning(UserWarning):
     """The call worked, but its result deserves a look."""
 
 
+def quoted(value: object) -> str:
+    """A value for a message, however long or deeply nested it is."""
+    try:
+        is_container = isinstance(value, list | tuple | set | frozenset | Mapping)
+        return (reprlib.repr(value) if is_container else repr(value))[:80]
+    except (ValueError, RecursionError):  # Python won't spell out an integer of 4,300 digits.
+        return f"a huge {type(value).__name__}"
+
+
 def examples(values: Iterable[object], most: int = 3) -> str:
     """Quote the first few values for a message.
 
     >>> examples(["a", 2, 3, 4])
     "'a', 2, 3, ..."
     """
-    first = [repr(value)[:60] for value in islice(values, most + 1)]
+    first = [quoted(value) for value in islice(values, most + 1)]
     return ", ".join([*first[:most], "..."] if len(first) > most else first)

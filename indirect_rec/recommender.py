@@ -282,10 +282,10 @@ class Recommender:
         ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
-        """`recommend` for each user. `history` and `exclude` may be given per user."""
+        """`recommend` for each user. `history`, `candidates` and `exclude` may be per user."""
         policies = read_policies(policies, new_share, explore)
-        query = self._query(n, candidates, where, exclude_seen, policies, ranking, on_unknown)
-        return query.for_many(users, history, exclude, on_unknown)
+        query = self._query(n, None, where, exclude_seen, policies, ranking, on_unknown)
+        return query.for_many(users, history, candidates, exclude, on_unknown)
 
     def _query(
         self,

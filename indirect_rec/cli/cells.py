@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from indirect_rec.cli.errors import FileError
-from indirect_rec.data.cells import AmbiguousCell, distinct_cells, quoted, unread_rows
+from indirect_rec.data.cells import AmbiguousCell, distinct_cells, unread_rows
 from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS
-from indirect_rec.errors import IndirectRecWarning
+from indirect_rec.errors import IndirectRecWarning, quoted
 
 SETTLED_BY = {
     "ambiguous_number": "Say which, with --decimal '.' or --decimal ','.",

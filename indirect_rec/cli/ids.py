@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id
 from indirect_rec.cli.errors import FileError
-from indirect_rec.data.cells import quoted
+from indirect_rec.errors import quoted
 
 # As Python would write an integer, so that `007` and `+7` stay text.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Floats
 from indirect_rec.content.markup import without_markup
 from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, normalise_text
-from indirect_rec.data.cells import AmbiguousCell, is_blank, quoted, unread_rows
+from indirect_rec.data.cells import AmbiguousCell, is_blank, unread_rows
 from indirect_rec.data.labels import as_labels, spelled, unpacked
 from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.table import as_objects
-from indirect_rec.errors import ContentError, IndirectRecWarning
+from indirect_rec.errors import ContentError, IndirectRecWarning, quoted
 from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import Fields, part

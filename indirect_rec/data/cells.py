@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import reprlib
-from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -77,12 +75,3 @@ def as_floats(cells: Any) -> NDArray[np.float64]:
     if isinstance(cells, np.ndarray):
         return cells.astype(np.float64)
     return np.array(cells.to_numpy(np.float64, na_value=np.nan))
-
-
-def quoted(value: Any) -> str:
-    """A value for a message, however long or deeply nested it is."""
-    try:
-        is_container = isinstance(value, list | tuple | set | frozenset | Mapping)
-        return (reprlib.repr(value) if is_container else repr(value))[:80]
-    except (ValueError, RecursionError):  # Python won't spell out an integer of 4,300 digits.
-        return f"A huge {type(value).__name__}"

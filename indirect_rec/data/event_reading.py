@@ -16,7 +16,6 @@ from indirect_rec.data.cells import (
     distinct_cells,
     dtype_kind,
     is_blank,
-    quoted,
     unread_rows,
 )
 from indirect_rec.data.event_columns import ROLES, find_roles, is_rating_name
@@ -28,7 +27,7 @@ from indirect_rec.data.numbers import as_numbers
 from indirect_rec.data.reading import column_name, frame_columns
 from indirect_rec.data.refusals import find_refusals
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, LATEST_SECONDS, as_seconds
-from indirect_rec.errors import EventError, IndirectRecWarning, examples
+from indirect_rec.errors import EventError, IndirectRecWarning, examples, quoted
 
 KINDS = ("click", "shown")
 

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id, Rows
 from indirect_rec.caching import lazy
-from indirect_rec.data.cells import quoted
-from indirect_rec.errors import IdError, examples
+from indirect_rec.errors import IdError, examples, quoted
 from indirect_rec.limits import MAX_INTEGER_BITS, MAX_NESTING
 from indirect_rec.parts import part
 

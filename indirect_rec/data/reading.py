@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from indirect_rec.data.cells import is_blank, quoted
+from indirect_rec.data.cells import is_blank
 from indirect_rec.data.ids import distinct_ids
 from indirect_rec.data.names import name_key
 from indirect_rec.data.plain import column_of, dense
 from indirect_rec.data.table import Table
 from indirect_rec.data.times import TIME_KEYS, with_order_settled
-from indirect_rec.errors import ContentError, IdError, examples
+from indirect_rec.errors import ContentError, IdError, examples, quoted
 from indirect_rec.forks import importing
 from indirect_rec.limits import MAX_COLUMNS
 

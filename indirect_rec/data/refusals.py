@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Mask
-from indirect_rec.data.cells import as_list, distinct_cells, dtype_kind, is_blank, quoted
+from indirect_rec.data.cells import as_list, distinct_cells, dtype_kind, is_blank
 from indirect_rec.data.event_columns import is_rating_name
 from indirect_rec.data.labels import spelled
 from indirect_rec.data.names import name_key, words_of
-from indirect_rec.errors import IndirectRecWarning, examples
+from indirect_rec.errors import IndirectRecWarning, examples, quoted
 
 
 def _set(words: str) -> frozenset[str]:

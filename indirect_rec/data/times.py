@@ -19,11 +19,10 @@ from indirect_rec.data.cells import (
     as_floats,
     as_list,
     dtype_kind,
-    quoted,
     unread_rows,
 )
 from indirect_rec.data.names import name_key
-from indirect_rec.errors import ContentError, IndirectRecError
+from indirect_rec.errors import ContentError, IndirectRecError, quoted
 
 # As seconds, this is past the year 9999; anything larger is in milli-, micro- or nanoseconds.
 LATEST_SECONDS = 3e11

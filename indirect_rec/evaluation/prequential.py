@@ -16,7 +16,7 @@ import pandas as pd
 from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.data.ids import id_array
-from indirect_rec.errors import EventError, ModelError
+from indirect_rec.errors import EventError, ModelError, quoted
 from indirect_rec.extras import import_extra
 from indirect_rec.recommender import Recommender
 from indirect_rec.streams.events import Click, read_stream
@@ -199,7 +199,7 @@ def _place(scores: Floats, count: int, n: int) -> tuple[int, float, float, float
     scores = np.asarray(scores, float)
     if scores.shape != (count,) or np.isnan(scores).any():
         raise ModelError(
-            f"Asked to score {count} items, the model returned {scores!r:.80}. "
+            f"Asked to score {count} items, the model returned {quoted(scores)}. "
             "Return one number for each."
         )
     if count == 1:

@@ -15,7 +15,7 @@ import pandas as pd
 from indirect_rec.arguments import SCORE_ONLY, Ranking, checked_ranking, whole_number
 from indirect_rec.arrays import Id, Rows, Sparse
 from indirect_rec.data.times import as_seconds
-from indirect_rec.errors import OptionError
+from indirect_rec.errors import OptionError, quoted
 from indirect_rec.evaluation import baselines, diagnostics
 from indirect_rec.evaluation.baselines import BASE_ALONE, CONTENT, RANDOM, TRENDING, by_score
 from indirect_rec.evaluation.reading import as_tables
@@ -74,10 +74,10 @@ def evaluate(
     seed = whole_number("seed", seed, 0, 2**32 - 1)
     ranking = SCORE_ONLY if checked_ranking(ranking) == "score" else ranking
     if split not in (None, "random", "time") or (split == "random" and cutoff is not None):
-        raise OptionError(f'split is {split!r}. Use "time", or "random" without a cutoff.')
+        raise OptionError(f'split is {quoted(split)}. Use "time", or "random" without a cutoff.')
     if not (train is None or callable(train)):
         raise OptionError(
-            f"train is {train!r:.60}. A trained model has seen the hidden items, so pass a "
+            f"train is {quoted(train)}. A trained model has seen the hidden items, so pass a "
             "function that takes a users-by-items matrix and returns a newly trained model."
         )
 
@@ -183,7 +183,7 @@ def _named(strategies: Strategies) -> dict[str, Strategy]:
         named = {s if isinstance(s, str) else repr(s): as_strategy(s) for s in _listed(strategies)}
     if not named or named.keys() & {BASE_ALONE, CONTENT, RANDOM, TRENDING, *map(by_score, named)}:
         raise OptionError(
-            f"strategies is {strategies!r:.60}. Give at least one, and none a baseline's name."
+            f"strategies is {quoted(strategies)}. Give at least one, and none a baseline's name."
         )
     return named
 

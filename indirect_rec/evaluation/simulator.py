@@ -12,7 +12,7 @@ import pandas as pd
 from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Id
 from indirect_rec.data.ids import IdMap, distinct_ids, id_array
-from indirect_rec.errors import OptionError, examples
+from indirect_rec.errors import OptionError, examples, quoted
 from indirect_rec.recommender import Recommender
 
 
@@ -101,7 +101,7 @@ def _read_rates(table: pd.DataFrame) -> tuple[Any, IdMap, IdMap]:
     rates = table.to_numpy() if isinstance(table, pd.DataFrame) else np.empty(0)
     if not (rates.size and rates.dtype.kind in "fiub" and ((rates >= 0) & (rates <= 1)).all()):
         raise OptionError(
-            f"click_rates is {table!r:.60}. Give a pandas table of users by items, with a "
+            f"click_rates is {quoted(table)}. Give a pandas table of users by items, with a "
             "probability from 0 to 1 in every cell."
         )
     users, items = distinct_ids(table.index, "the users"), distinct_ids(table.columns, "the items")

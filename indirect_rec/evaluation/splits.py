@@ -14,7 +14,14 @@ from indirect_rec.arrays import Id, Mask, Rows, Sparse
 from indirect_rec.caching import lazy
 from indirect_rec.data.arrivals import cutoff_before_newest, first_event_times
 from indirect_rec.data.times import as_seconds
-from indirect_rec.errors import EventError, IdError, IndirectRecWarning, OptionError, examples
+from indirect_rec.errors import (
+    EventError,
+    IdError,
+    IndirectRecWarning,
+    OptionError,
+    examples,
+    quoted,
+)
 from indirect_rec.evaluation.likes import PAIR, is_liked
 
 HELD_OUT_SHARE = 0.2
@@ -247,5 +254,7 @@ def _sorted_ids(column: pd.Series) -> np.ndarray:
 
 def _how_many(share: float, total: int) -> int:
     if not 0 < share < 1:
-        raise OptionError(f"hidden_share is {share!r}. Use a share between 0 and 1, such as 0.2.")
+        raise OptionError(
+            f"hidden_share is {quoted(share)}. Use a share between 0 and 1, such as 0.2."
+        )
     return max(1, round(share * total))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from indirect_rec.arguments import Ranking, checked_ranking, whole_number
 from indirect_rec.arrays import Floats, Id, Rows
 from indirect_rec.data.ids import IdMap, id_array, ordered_ids
-from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, examples
+from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, examples, quoted
 from indirect_rec.lists.candidates import Candidates
 from indirect_rec.recommender import Recommender
 
@@ -106,8 +106,8 @@ class ImplicitStandIn:
     def _liked(self, user_items: Any, n_users: int) -> list[dict[Id, float]]:
         if not sp.issparse(user_items) or user_items.shape[:-1] != (n_users,):
             raise EventError(
-                f"user_items is {user_items!r:.90}. Pass a sparse matrix with one row for each of "
-                f"the {n_users} users asked for, such as matrix[userid]."
+                f"user_items is {quoted(user_items)}. Pass a sparse matrix with one row for each "
+                f"of the {n_users} users asked for, such as matrix[userid]."
             )
         matrix = sp.csr_matrix(user_items)
         ids, weights = self._item_ids(matrix.indices, "user_items"), matrix.data.tolist()
@@ -147,7 +147,7 @@ class ImplicitStandIn:
 def _numbers(values: Any, name: str) -> Rows:
     numbers = np.ravel(values)
     if len(numbers) and (numbers.dtype.kind not in "iu" or numbers.min() < 0):
-        raise IdError(f"{name} is {values!r:.60}. As in implicit, pass row numbers, from 0 up.")
+        raise IdError(f"{name} is {quoted(values)}. As in implicit, pass row numbers, from 0 up.")
     return numbers.astype(np.int64)
 
 

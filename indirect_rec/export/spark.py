@@ -23,6 +23,7 @@ from indirect_rec.errors import (
     OptionError,
     StorageError,
     examples,
+    quoted,
 )
 from indirect_rec.export import spark_workers
 from indirect_rec.extras import import_extra
@@ -212,7 +213,9 @@ def _renamed(frame: DataFrame, name: str, columns: dict[str, str]) -> DataFrame:
 
 def _check_is_als(model: Any) -> None:
     if not hasattr(model, "itemFactors"):
-        raise ModelError(f"The model is {model!r:.60}. Pass a fitted ALSModel, or ALSModel.load().")
+        raise ModelError(
+            f"The model is {quoted(model)}. Pass a fitted ALSModel, or ALSModel.load()."
+        )
 
 
 def _check_is_wrapped(rec: Recommender, model: ALSModel) -> None:

@@ -11,7 +11,7 @@ from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Keys, Places
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.data.ids import id_array
-from indirect_rec.errors import OptionError
+from indirect_rec.errors import OptionError, quoted
 from indirect_rec.lists.candidates import Candidates
 from indirect_rec.lists.filters import Both, Filter
 from indirect_rec.numerics.sparse import SparseRows, offsets
@@ -25,7 +25,7 @@ def read_filter(
     items: ItemLookup, candidates: Any, where: Any, on_unknown: OnUnknown
 ) -> Filter | None:
     if not (where is None or isinstance(where, Filter)):
-        raise OptionError(f"where is {where!r:.60}. Give a Filter.")
+        raise OptionError(f"where is {quoted(where)}. Give a Filter.")
     if candidates is None:
         return where
     if not isinstance(candidates, Candidates):
@@ -34,6 +34,13 @@ def read_filter(
 
 
 def read_candidates(items: ItemLookup, candidates: Any, on_unknown: OnUnknown) -> Candidates:
+    if isinstance(candidates, Mapping) and any(
+        isinstance(value, list | set | Candidates) for value in candidates.values()
+    ):
+        raise OptionError(
+            "candidates is a dict of lists. Give one list of item ids; only recommend_many takes a "
+            "list per user."
+        )
     ids = id_array(candidates, "candidates")
     items.places(ids, on_unknown)
     return Candidates(ids)

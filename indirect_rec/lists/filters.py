@@ -14,7 +14,7 @@ from indirect_rec.caching import lazy
 from indirect_rec.catalogue.entries import ItemScoring, Segment
 from indirect_rec.catalogue.mips import MipsIndex
 from indirect_rec.data.table import Table
-from indirect_rec.errors import OptionError
+from indirect_rec.errors import OptionError, quoted
 
 
 class Filter(ABC):
@@ -40,8 +40,8 @@ class Filter(ABC):
         allowed = np.asarray(self.allowed(segment.entries.records))
         if (allowed.dtype, allowed.shape) != (bool, (len(segment),)):
             raise OptionError(
-                f"For {len(segment)} records, {type(self).__name__}.allowed gave {allowed!r:.60}. "
-                "Return True or False for each."
+                f"For {len(segment)} records, {type(self).__name__}.allowed gave "
+                f"{quoted(allowed)}. Return True or False for each."
             )
         return np.flatnonzero(allowed)
 

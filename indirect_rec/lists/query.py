@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from indirect_rec.catalogue.entries import FALLBACK, SOURCES
 from indirect_rec.lists.eligibility import (
     check_seen_is_known,
     excluded_keys,
+    read_filter,
     with_keys,
 )
 from indirect_rec.lists.filters import Filter
@@ -74,7 +75,7 @@ class ListQuery:
         )
 
     def for_many(
-        self, ids: Any, history: Any, exclude: Any, on_unknown: OnUnknown
+        self, ids: Any, history: Any, candidates: Any, exclude: Any, on_unknown: OnUnknown
     ) -> ManyRecommendations:
         ids, items = user_id_array(ids), self.directory.items
         users, members = self.directory.named(ids, history, on_unknown)
@@ -83,25 +84,28 @@ class ListQuery:
         each = self.directory.per_user(exclude, ids, "exclude")
         excluded = excluded_keys(items, exclude if each is None else None)
         exclusions = each and [excluded_keys(items, each[member]) for member in members]
+        offered = self.directory.per_user(candidates, ids, "candidates")
+
+        def narrowed(candidates: Any) -> ListQuery:
+            return replace(self, where=read_filter(items, candidates, self.where, on_unknown))
+
+        shared = narrowed(candidates if offered is None else None)
 
         def rank(chunk: slice) -> _Flat:
             own = exclusions and exclusions[chunk]
-            lists, is_fallback = self._rank(users.take(chunk), excluded, own)
+            query = narrowed(offered[members[chunk][0]]) if offered and len(members) else shared
+            lists, is_fallback = query._rank(users.take(chunk), excluded, own)
             is_filled = lists.places >= 0
             lengths = is_filled.sum(axis=1)
             ids, sources = items.catalogue.labels(lists.places[is_filled])
             sources[np.repeat(is_fallback, lengths)] = FALLBACK
             return lengths, ids, lists.scores[is_filled], sources, lists.reasons[is_filled]
 
-        n_items, has_factors = len(items.catalogue), bool(self.scorer.known.base.factors)
-        size = self.scorer.users_at_once(n_items)
-        holds_all_scores = self.scorer.terms or any(p.scores_every_item for p in self.policies)
-        if has_factors and not holds_all_scores:
-            size = min(CHUNK, max(MAX_SCORES // (min(self._depth(), n_items) + 1), 1))
-        if self.ranker:
-            size = min(size, RANKED_CHUNK, max(MAX_SCORES // 32 // (self._depth() + 1), 1))
-        # A user's own predict function may not be safe to call from two threads.
-        pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=has_factors)
+        # Users with their own candidates share no work. A user's own predict function may not be
+        # safe to call from two threads.
+        size = 1 if offered else self._users_at_once()
+        threads = bool(self.scorer.known.base.factors) and not offered
+        pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=threads)
         lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
         return ManyRecommendations(users.ids, offsets(lengths), *columns)
 
@@ -132,6 +136,16 @@ class ListQuery:
             return Request(*fields)
         numbers = self.ranker.users.numbers(users.ids)
         return RankedRequest(*fields, self.ranker, numbers, given_likes(directory, users))
+
+    def _users_at_once(self) -> int:
+        n_items = len(self.directory.items.catalogue)
+        size = self.scorer.users_at_once(n_items)
+        holds_all_scores = self.scorer.terms or any(p.scores_every_item for p in self.policies)
+        if self.scorer.known.base.factors and not holds_all_scores:
+            size = min(CHUNK, max(MAX_SCORES // (min(self._depth(), n_items) + 1), 1))
+        if self.ranker:
+            size = min(size, RANKED_CHUNK, max(MAX_SCORES // 32 // (self._depth() + 1), 1))
+        return size
 
     def _depth(self) -> int:
         return max([self.n, *(policy.depth(self.n) for policy in self.policies)])

@@ -17,7 +17,7 @@ from indirect_rec.content.gaps import warn_of_gaps
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
 from indirect_rec.data.reading import frame_columns, is_record, read_records
 from indirect_rec.data.table import Table
-from indirect_rec.errors import IdError, UnknownIdError
+from indirect_rec.errors import IdError, UnknownIdError, quoted
 from indirect_rec.model.content import Content
 from indirect_rec.scoring.item_estimator import ItemEstimator
 
@@ -115,7 +115,7 @@ class ItemLookup:
         else:
             hint = type_hint(id_, *self._id_maps)
         return UnknownIdError(
-            f"Unknown item {id_!r:.80}.{hint}",
+            f"Unknown item {quoted(id_)}.{hint}",
             "A new item needs add_items() first, or can be scored as a record. Calls that take "
             'many ids accept on_unknown="skip".',
             code="unknown_item",

@@ -13,7 +13,7 @@ from indirect_rec.arguments import (
     refuse_shared_names,
     whole_number,
 )
-from indirect_rec.errors import OptionError, examples
+from indirect_rec.errors import OptionError, examples, quoted
 from indirect_rec.index.choice import check_index_name
 from indirect_rec.model.history_encoder import HistoryEncoder
 from indirect_rec.model.item_signal import ItemSignal
@@ -67,16 +67,16 @@ class Options:
         for name, kinds in (("columns", columns), ("user_columns", user_columns)):
             if not isinstance(kinds, Mapping | None):
                 raise OptionError(
-                    f'{name} is {kinds!r:.60}. Give a dict such as {{"title": "text"}}.'
+                    f'{name} is {quoted(kinds)}. Give a dict such as {{"title": "text"}}.'
                 )
         if not isinstance(history_encoder, HistoryEncoder | None):
             raise OptionError(
-                f"history_encoder is {history_encoder!r:.60}. Give an object such as "
+                f"history_encoder is {quoted(history_encoder)}. Give an object such as "
                 "SessionGRU(), or None."
             )
         if not isinstance(updater, Updater | None):
             raise OptionError(
-                f"updater is {updater!r:.60}. Give an object such as ProtoCF(), or None."
+                f"updater is {quoted(updater)}. Give an object such as ProtoCF(), or None."
             )
         check_index_name(index)
         self.id_column, self.index = id_column, index

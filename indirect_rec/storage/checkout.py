@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from indirect_rec.errors import StorageError
+from indirect_rec.errors import StorageError, quoted
 from indirect_rec.storage.data_files import DataReader, DataWriter, damaged
 from indirect_rec.storage.folder import as_sole_writer, commit, is_complete, last_version_in_names
 from indirect_rec.storage.manifest import MANIFEST, Manifest, NewerFormatError, read_manifest
@@ -126,7 +126,7 @@ def holds_a_part(path: str | os.PathLike[str]) -> bool:
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise StorageError(f"The path is {path!r:.60}. Give a folder's path as a str or a Path.")
+        raise StorageError(f"The path is {quoted(path)}. Give a folder's path as a str or a Path.")
     return Path(path).expanduser().absolute()  # links stay, so readers follow one that is moved
 
 

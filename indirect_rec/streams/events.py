@@ -14,7 +14,7 @@ from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.plain import column_of
 from indirect_rec.data.reading import frame_columns, read_table
 from indirect_rec.data.table import as_objects
-from indirect_rec.errors import EventError, IdError, examples
+from indirect_rec.errors import EventError, IdError, examples, quoted
 
 
 class Click(NamedTuple):
@@ -33,7 +33,7 @@ def read_stream(table: Any, context: Sequence[str] = ()) -> list[Click]:
         columns = frame_columns(table) or frame_columns(pd.DataFrame(table)) or {}
         if isinstance(context, str) or not all(name in columns for name in context):
             raise EventError(
-                f"context is {context!r:.80}, but the events have the columns "
+                f"context is {quoted(context)}, but the events have the columns "
                 f"{examples(columns, 20)}. Give a list of these."
             )
         cells = {name: as_objects(column_of(columns[name], name)) for name in context}

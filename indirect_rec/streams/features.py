@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.arrays import Floats, Id
-from indirect_rec.data.cells import is_blank, quoted
+from indirect_rec.data.cells import is_blank
 from indirect_rec.data.labels import as_labels, holds_floats
 from indirect_rec.data.plain import plain
-from indirect_rec.errors import ContentError
+from indirect_rec.errors import ContentError, quoted
 from indirect_rec.parts import part
 from indirect_rec.streams.kernels import Packed
 

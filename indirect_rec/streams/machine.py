@@ -18,7 +18,7 @@ from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Factors
 from indirect_rec.data.ids import one_id
-from indirect_rec.errors import IdError, ModelError, OptionError, StorageError
+from indirect_rec.errors import IdError, ModelError, OptionError, StorageError, quoted
 from indirect_rec.forks import held_across_forks
 from indirect_rec.limits import MAX_VECTOR_WIDTH
 from indirect_rec.lists.results import Recommendations
@@ -130,7 +130,7 @@ class IncrementalFM(BaseModel):
         the item.
         """
         if not isinstance(listed, Recommendations):
-            raise OptionError(f"Can't rerank {listed!r:.60}. Pass what rec.recommend() returned.")
+            raise OptionError(f"Can't rerank {quoted(listed)}. Pass what rec.recommend() returned.")
         rows, order = self._item_rows(listed.ids), np.arange(len(listed))
         free = np.flatnonzero((rows != NOBODY) & (np.array(listed.reasons, str) == "rank"))
         order[free] = free[top_n(self._score(user, rows[free], context)[None], len(free))[0][0]]
@@ -262,7 +262,7 @@ class IncrementalFM(BaseModel):
                 return np.fromiter(map(self._items.rows.get, items, repeat(NOBODY)), np.int64)
         except TypeError:
             pass
-        raise IdError(f"The items are {items!r:.60}. Pass a list of ids.")
+        raise IdError(f"The items are {quoted(items)}. Pass a list of ids.")
 
     def _score(self, user: Id, items: Rows, context: Context) -> Floats:
         user = None if user is None else one_id(user, "user")
@@ -306,11 +306,11 @@ def _read_context(context: Context) -> Features:
 
 def _penalties(regularization: Any, rate: float, factors: int) -> Floats:
     if not (isinstance(rate, Real) and 0 < rate <= 0.5):
-        raise OptionError(f"learning_rate is {rate!r}. Use a number above 0 and at most 0.5.")
+        raise OptionError(f"learning_rate is {quoted(rate)}. Use a number above 0 and at most 0.5.")
     three = regularization if isinstance(regularization, tuple | list) else [regularization] * 3
     if len(three) != 3 or not all(isinstance(x, Real) and 0 <= x <= 0.5 / rate for x in three):
         raise OptionError(
-            f"regularization is {regularization!r}. Give one number or three, each from 0 to "
+            f"regularization is {quoted(regularization)}. Give one number or three, each from 0 to "
             f"{0.5 / rate:g}: at this learning rate, more would shrink a weight past zero."
         )
     return np.repeat(np.array(three, float), [1, 1, factors])

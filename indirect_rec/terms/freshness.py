@@ -15,7 +15,7 @@ from indirect_rec.arrays import Floats, Mask
 from indirect_rec.catalogue.dates import PUBLISHED_AT, stated_times
 from indirect_rec.data.table import Table
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
-from indirect_rec.errors import IndirectRecWarning, OptionError, examples
+from indirect_rec.errors import IndirectRecWarning, OptionError, examples, quoted
 from indirect_rec.model.term import Term, TermSettings
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.model.user_batch import UserBatch
@@ -113,7 +113,7 @@ class Freshness(TermSettings):
 
 def as_freshness(freshness: Any) -> Freshness | None:
     if not isinstance(freshness, Freshness | bool | None):
-        raise OptionError(f"freshness is {freshness!r:.60}. Give True, or a Freshness object.")
+        raise OptionError(f"freshness is {quoted(freshness)}. Give True, or a Freshness object.")
     return Freshness() if freshness is True else freshness or None
 
 

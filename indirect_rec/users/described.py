@@ -13,7 +13,7 @@ from indirect_rec.arrays import Floats
 from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import one_id
-from indirect_rec.errors import EventError
+from indirect_rec.errors import EventError, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Answers:
     def __post_init__(self) -> None:
         if not isinstance(self.by_item, Mapping):
             raise EventError(
-                f"Answers got {self.by_item!r:.60}. Give a dict of item id to True, False or a "
+                f"Answers got {quoted(self.by_item)}. Give a dict of item id to True, False or a "
                 "rating: the noes say something too."
             )
 

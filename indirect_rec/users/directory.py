@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Id, Keys, Rows, UserRows
-from indirect_rec.data.cells import quoted
 from indirect_rec.data.event_reading import read_weights
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
 from indirect_rec.data.log import EventLog
-from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError
+from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, quoted
 from indirect_rec.model.history_encoder import HistoryEncoder
 from indirect_rec.model.known import Known
 from indirect_rec.scoring.lookup import ItemLookup
@@ -146,7 +145,7 @@ class UserDirectory:
         hint = type_hint(user, self.ids)
         if on_unknown == "error" or hint:
             raise UnknownIdError(
-                f"Unknown user {user!r:.80}.{hint}",
+                f"Unknown user {quoted(user)}.{hint}",
                 "For a new visitor, pass None with history=[...], observe() their events first, "
                 'or use on_unknown="fallback".',
                 code="unknown_user",

@@ -77,6 +77,16 @@ def test_a_batch_without_the_main_content_is_reported_and_has_low_confidence(rec
     assert np.mean([rec.confidence(id_) for id_ in batch["item_id"]]) < whole / 2
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_text_that_known_items_often_lack_is_missed_only_in_a_whole_batch():
+    items = SHOP.items.assign(title=SHOP.items.title.where(SHOP.items.item_id % 2 > 0))
+    rec = wrap(SHOP.als, items.iloc[: SHOP.n_known], strategy="nearest")
+    untitled = SHOP.new.drop(columns="title")
+    rec.add_items(untitled.iloc[:1])
+    with pytest.warns(IndirectRecWarning, match="lack 'title'"):
+        rec.add_items(untitled)
+
+
 @pytest.mark.parametrize("name", ["contact", "Contact"])
 def test_an_ignored_column_is_nowhere_in_an_evaluation(name):
     items = SHOP.known.rename(columns={"title": "summary"})

@@ -84,6 +84,31 @@ def test_a_batch_gives_the_single_calls_answers(rec):
     assert frame.item_id.tolist()[:7] == lists[0].ids
 
 
+@pytest.mark.parametrize("ranking", ["auto", "score"])
+def test_each_user_of_a_batch_may_have_their_own_candidates(rec, ranking):
+    users, options = [0, "stranger", 5, "visitor", 7], {"on_unknown": "skip", "ranking": ranking}
+    offered = {0: ALL[140:165], 5: rec.candidates(ALL[:30]), "visitor": [], "stranger": [1]}
+    for given_ in (offered, [offered.get(user) for user in users]):
+        lists = rec.recommend_many(users, 6, candidates=given_, **options)
+        assert [len(listed) for listed in lists] == [6, 6, 0, 6]
+        for user, listed in zip([0, 5, "visitor", 7], lists, strict=True):
+            assert listed.ids == rec.recommend(user, 6, candidates=offered.get(user), **options).ids
+    assert set(lists[0].ids) <= set(offered[0])
+    assert len(rec.recommend_many(["stranger"], candidates=offered, **options)) == 0
+    with pytest.raises(IndirectRecError, match="only recommend_many"):
+        rec.recommend(0, candidates=offered, **options)
+
+
+@pytest.mark.parametrize("option", ["n", "new_share", "ranking", "on_unknown", "where", "policies"])
+def test_a_huge_or_deeply_nested_option_is_refused_by_name(rec, option):
+    nested = []
+    for _ in range(100_000):
+        nested = [nested]
+    for value in (10**5000, nested):
+        with pytest.raises(IndirectRecError, match=option):
+            rec.recommend(0, **{option: value})
+
+
 @pytest.mark.parametrize(("n", "share"), [(10, 0.75), (30, 0.1), (3, 0.01), (10, 1), (100, 0.9)])
 def test_new_share_is_a_floor_rounded_up(rec, n, share):
     plain, listed = rec.recommend(2, n), rec.recommend(2, n, new_share=share)

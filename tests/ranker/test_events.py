@@ -19,6 +19,7 @@ from ranker.news import (
     burst,
     fresh,
     lists,
+    model,
     on_topic,
     overlap,
     reach,
@@ -28,6 +29,8 @@ from ranker.news import (
     untimed,
     wrapped,
 )
+
+from indirect_rec import wrap
 
 PAST, YEARS_LATER = SITE.between(START, NOW), NOW + 9 * YEAR
 

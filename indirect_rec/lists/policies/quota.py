@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
-from indirect_rec.errors import OptionError
+from indirect_rec.arguments import real_number
 from indirect_rec.lists.policies.contract import Policy
 from indirect_rec.lists.request import QUOTA, Lists, Request
 
@@ -20,9 +19,7 @@ class Quota(Policy):
     share: float
 
     def __post_init__(self) -> None:
-        share = self.share
-        if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) <= 1:
-            raise OptionError(f"new_share is {share!r}. Give a share from 0 to 1, such as 0.2.")
+        real_number("new_share", self.share, 0, 1)
 
     def apply(self, lists: Lists, request: Request) -> Lists:
         lists = lists.first(request.n)

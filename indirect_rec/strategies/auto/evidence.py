@@ -10,7 +10,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
-from indirect_rec.errors import OptionError
+from indirect_rec.errors import OptionError, quoted
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.model.content import Content
 from indirect_rec.model.item_signal import ItemSignal
@@ -148,7 +148,7 @@ def _checked(signal: ItemSignal, items: Content, nearest: Neighbours) -> Floats:
     values = np.asarray(signal.values(items, nearest), np.float32)
     if values.shape != (len(items),) or not np.isfinite(values).all():
         raise OptionError(
-            f"For {len(items)} items, the signal {signal.name!r} gave {values!r:.60}. "
+            f"For {len(items)} items, the signal {signal.name!r} gave {quoted(values)}. "
             "Return one finite number for each item."
         )
     return values
