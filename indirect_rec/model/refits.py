@@ -37,7 +37,7 @@ class RefitWatch:
         scores = self.predict(self.probes[: len(self._expected)], self._positions)
         due = start + SPACING * (time.perf_counter() - start)
         if not np.array_equal(scores, self._expected) and _differ(scores, self._expected):
-            due = due if self._confirm() else np.inf
+            self._confirm()
             self._expected = scores
         self._due = due
 
@@ -52,17 +52,14 @@ class RefitWatch:
         positions = np.unique(np.argsort(-scores, axis=1, kind="stable")[:, :n_items])
         return positions, scores[:, positions]
 
-    def _confirm(self) -> bool:
-        """Raise if the model has changed. Otherwise say whether its scores are repeatable.
-
-        It asks as `wrap` did, since a score may depend on what else is asked for.
+    def _confirm(self) -> None:
+        """Raise if the model has changed. It asks as `wrap` did, since a score may depend on what
+        else is asked for.
         """
         if not self._was_refitted:
             everything = self.probes[: self.recorded.shape[1]], np.arange(len(self.recorded))
-            if not _differ(scores := self.predict(*everything), self.recorded.T):
-                return True
-            if _differ(self.predict(*everything), scores, TOLERANCE / 2):
-                return False
+            if not _differ(self.predict(*everything), self.recorded.T):
+                return
         self._was_refitted, self._due = True, 0.0
         raise ModelError(
             "The model no longer gives the scores that it gave when it was wrapped, so its rows "
@@ -71,6 +68,6 @@ class RefitWatch:
         )
 
 
-def _differ(found: Floats, expected: Floats, tolerance: float = TOLERANCE) -> bool:
+def _differ(found: Floats, expected: Floats) -> bool:
     spread = (expected - expected.mean(axis=1, keepdims=True)).std() + 1e-4 * abs(expected).max()
-    return bool(np.sqrt(np.square(found - expected).mean()) > tolerance * spread)
+    return bool(np.sqrt(np.square(found - expected).mean()) > TOLERANCE * spread)

@@ -58,12 +58,12 @@ def test_the_demo_sends_new_articles_to_readers_of_their_subject(run):
 
 def test_the_demos_story_rises_with_its_clicks_and_then_fades(run):
     lines = run("demo").out.partition("BREAKING")[2].splitlines()
-    assert "freshness" in lines[3].split()
+    assert "popularity" in lines[3].split()
     rows = np.array([line.replace("%", "").split() for line in lines[4:13]], float)
     (_, clicks, reach, places, scores), parts = rows.T[:5], rows[:, 5:]
     assert clicks[0] == 0 < clicks[1] < clicks[-1]
     assert reach.max() > 1.5 * max(reach[0], reach[-1])
-    assert places.min() < places[0] < places[-1]
+    assert 2 * places.min() < min(places[0], places[-1])
     assert parts.sum(axis=1) == pytest.approx(scores, abs=0.03)
 
 

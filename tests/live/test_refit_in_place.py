@@ -47,14 +47,12 @@ def test_a_refit_is_refused_until_a_rewrap_which_keeps_the_writes(refit, tmp_pat
 
 
 @pytest.mark.filterwarnings("ignore:The items' content")
-@pytest.mark.parametrize("quirk", ["noisy", "scaled by call", "drifting"])
+@pytest.mark.parametrize("quirk", ["scaled by call", "drifting"])
 def test_a_model_that_was_not_refitted_keeps_serving(quirk, tmp_path):
-    trained, rng = world.factorise(clicks()), np.random.default_rng(0)
+    trained = world.factorise(clicks())
 
     def predict(users, items):
         scores = trained.predict(users, items)
-        if quirk == "noisy":
-            return scores + rng.normal(size=scores.shape)
         return scores - scores.mean() if quirk == "scaled by call" else scores
 
     _, rec = wrapped(predict)

@@ -192,7 +192,7 @@ def test_an_explanation_names_what_lifted_the_item():
     rec.observe(burst(QUIET, 300))
     why = rec.explain(0, QUIET)
     gains = {name: part - before.rank_parts[name] for name, part in why.rank_parts.items()}
-    assert max(gains, key=gains.get) in ("popularity", "attention")
+    assert max(gains, key=gains.get) in ("popularity", "attention", "surge")
     assert why.score == before.score == rec.explain(0, QUIET, ranking="score").rank_score
     assert json.loads(json.dumps(why.to_dict()))["rank_parts"] == why.rank_parts
     assert "popularity" in repr(why)

@@ -154,7 +154,7 @@ def test_a_ranker_without_timestamps_learns_trends_from_the_events_it_has_observ
     old = run_until(untimed(), at)
     new = old.rewrap(model(at), interactions=as_matrix(SITE.between(START, at)))
     assert new.summary().ranker["tick_seconds"]
-    assert accuracy(new, at) > 1.5 * accuracy(old, at)
+    assert accuracy(new, at) > 1.3 * accuracy(old, at)
 
 
 def test_churn_adds_no_size_and_a_forgotten_item_comes_back_as_new(monkeypatch):

@@ -20,6 +20,8 @@ from indirect_rec.ranker.contract import Choices, RankSignal, Shortlists, Visits
 MEMORY = 300.0
 # Chance gives an item this many of those events, and the smallest count that is kept.
 BY_CHANCE, NEGLIGIBLE = 10.0, 0.1
+# An event that comes in more ticks late than this would have faded by now: a backfill is no surge.
+LATEST = 10.0
 
 
 @part("surge_signal")
@@ -32,7 +34,10 @@ class Surge(RankSignal):
     total: float = 0.0
 
     def with_events(self, choices: Choices) -> Surge:
-        times, chosen = choices.times[choices.is_fresh], choices.histories.indices[choices.is_fresh]
+        is_news = choices.is_fresh & (choices.ticks > choices.clock.latest - LATEST)
+        if not is_news.any():
+            return self
+        times, chosen = choices.times[is_news], choices.histories.indices[is_news]
         n_later = len(times) - np.sort(times).searchsorted(times, "right")
         weights, kept = np.exp(-n_later / MEMORY), np.exp(-len(times) / MEMORY)
         total = kept * self.total + weights.sum()
