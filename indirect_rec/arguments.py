@@ -35,7 +35,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_LIST_LEN
 
 def real_number(name: str, value: Any, least: float, most: float) -> float:
     """Return the value as a float, or refuse it by name."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= value <= most:
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_real and least <= value <= most):
         raise OptionError(f"{name} is {quoted(value)}. Give a number from {least:g} to {most:g}.")
     return float(value)
 
