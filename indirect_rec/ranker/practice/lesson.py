@@ -62,20 +62,25 @@ def learn(
     tracker = Tracker.start(signals, setting, world.scorer.known.base, plan.clock, start)
     served = replay(plan, world, tracker)
 
-    # Each of two networks is judged on users whom it never met. Averaged, they even out their luck.
-    judged = [plan.users % JUDGED_ONE_IN == fold for fold in range(2)]
+    # Each network is judged on users whom it never met. Averaged, two even out their luck.
+    judged = [plan.users % JUDGED_ONE_IN == fold for fold in range(JUDGED_ONE_IN)]
     examples, visits = _examples(served, plan)
     if any(is_judged[visits].all() for is_judged in judged):
         return TOO_LITTLE
-    first, second = train(examples, [~is_judged[visits] for is_judged in judged], rng)
-    folds = [HeldOut.of(served, plan, is_judged) for is_judged in judged]
-    ours = np.concatenate([folds[0].ndcg(first), folds[1].ndcg(second)])
-    by_score = np.concatenate([fold.ndcg(None) for fold in folds])
-    # One user's visits overlap and share their choices, so they are one piece of evidence.
-    judges = np.unique(np.concatenate([fold.users for fold in folds]), return_inverse=True)[1]
-    if not is_clear_gain(np.bincount(judges, ours - by_score)):
+    networks, folds = [], []
+    for more in (judged[:2], judged[2:]):  # The other folds are for a gain that is still in doubt.
+        networks += train(examples, [~is_judged[visits] for is_judged in more], rng)
+        folds += [HeldOut.of(served, plan, is_judged) for is_judged in more]
+        ours = np.concatenate(list(map(HeldOut.ndcg, folds, networks)))
+        by_score = np.concatenate([fold.ndcg(None) for fold in folds])
+        # One user's visits overlap and share their choices, so they are one piece of evidence.
+        judges = np.unique(np.concatenate([fold.users for fold in folds]), return_inverse=True)[1]
+        is_better = is_clear_gain(np.bincount(judges, ours - by_score))
+        if is_better or ours.sum() <= by_score.sum():
+            break
+    if not is_better:
         return NoRanker("the ranker didn't clearly beat the score on held-out events")
-    network, names = first.averaged(second), [signal.name for signal in tracker.signals]
+    network, names = networks[0].averaged(networks[1]), [signal.name for signal in tracker.signals]
     influence = max(folds, key=lambda fold: len(fold.users)).influence(network, served.counts)
     return Lesson(
         network=network,
