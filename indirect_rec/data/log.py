@@ -148,6 +148,20 @@ class EventLog:
             return Clicks(*np.zeros((2, 0), int), *np.zeros((2, 0)))
         return Clicks(*map(np.concatenate, zip(*pieces, strict=True)))
 
+    def first_clicks_on(self, item: Id, n: int) -> tuple[NDArray[Any], Floats]:
+        """The users and the weights of the item's earliest clicks."""
+        found = []
+        for run in self.runs:
+            _, groups, starts, rows = derived(run, _by_item)
+            if (group := groups.get(item)) is not None:
+                own = rows[starts.item(group) : starts.item(group + 1)][:n]
+                found.append((run.users[own], run.weights[own], run.times[own]))
+        if not found:
+            return np.zeros(0, int), np.zeros(0)
+        users, weights, times = map(np.concatenate, zip(*found, strict=True))
+        first = times.argsort(kind="stable")[:n]
+        return users[first], weights[first]
+
     def were_clicked(self, items: NDArray[Any]) -> Mask:
         found = np.zeros(len(items), bool)
         for run in self.runs:

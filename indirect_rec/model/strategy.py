@@ -10,6 +10,7 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.index.exact import Neighbours
+from indirect_rec.model.also_chosen import WarmUpStrength
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates, UserSide
 from indirect_rec.model.known import Known
@@ -50,6 +51,11 @@ class Estimator(ABC):
     def gain(self) -> float:
         """By how much calibration stretches donors' predictions."""
         return 1.0
+
+    @property
+    def warm_up(self) -> WarmUpStrength:
+        """How far an item's first events should move its estimate."""
+        return WarmUpStrength()
 
     @property
     def settings(self) -> dict[str, Any]:

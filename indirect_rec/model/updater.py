@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from indirect_rec.content.features import Features
+from indirect_rec.model.also_chosen import Visitors
 from indirect_rec.model.estimates import Estimates
 from indirect_rec.model.known import Known
 from indirect_rec.model.strategy import Estimator
@@ -18,16 +20,23 @@ class Updater(ABC):
 
     # Whether the prior of a known item, under `warm_tail`, is the base model's and not content's.
     builds_on_base: ClassVar[bool] = False
+    # Whether it learns from the histories of users whom the base model hasn't met.
+    reads_visitors: ClassVar[bool] = False
 
     def fit(self, known: TrainingView, estimator: Estimator, seed: int) -> Updater:
         return self
 
     @abstractmethod
     def update(
-        self, known: Known, prior: Estimates, features: Features, audiences: SparseRows
+        self,
+        known: Known,
+        prior: Estimates,
+        features: Features,
+        audiences: SparseRows,
+        visitors: Sequence[Visitors],
     ) -> Estimates:
         """Estimates for items, given all their events so far, as a pure function of its inputs.
 
         `prior` is each item's estimate from content. `audiences` is items by the base model's
-        user rows, weighted by liking; no row is empty.
+        user rows, weighted by liking. A row is empty only if the item has `visitors`.
         """

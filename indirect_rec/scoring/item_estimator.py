@@ -23,6 +23,7 @@ from indirect_rec.content.gaps import comparable_shares
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog
 from indirect_rec.data.table import Table
+from indirect_rec.model.also_chosen import NO_VISITORS
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import Estimates, widened
 from indirect_rec.model.known import Known
@@ -34,6 +35,7 @@ from indirect_rec.numerics.rows import with_rows
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.scoring.audiences import Audiences
 from indirect_rec.scoring.scorer import Scorer
+from indirect_rec.scoring.visitors import VisitorReader
 
 ITEMS_AT_ONCE = 128
 # A new item is credited with at most this share of its neighbours' popularity, since a lookalike of
@@ -134,6 +136,9 @@ class ItemEstimator:
             return positions < 0
         return (positions < 0) | (tail.indptr[positions + 1] > tail.indptr[positions])
 
+    def visitors(self, log: EventLog) -> VisitorReader:
+        return VisitorReader(self.scorer.known, self.user_ids, log)
+
     def _with_events(self, items: Content, positions: Positions, log: EventLog) -> ItemScoring:
         known, prior = self.scorer.known, from_content(self.scorer, items)
         if positions.max() < 0 and not log.were_clicked(items.records.ids).any():
@@ -144,7 +149,10 @@ class ItemEstimator:
         if known.histories is not None:  # Only then is popularity a count.
             inherited = _inherited_popularity(known, prior.estimates) * (positions < 0)
             popularity = known.fallback_scores(inherited + fans).astype(popularity.dtype)
-        rows = np.flatnonzero(audiences.lengths)
+        visitors = [NO_VISITORS] * len(items)
+        if self.updater.reads_visitors:
+            visitors = list(map(self.visitors(log).of, items.records.ids.tolist()))
+        rows = np.flatnonzero(audiences.lengths + [len(own.preferences) for own in visitors])
         if not len(rows):
             return replace(prior, popularity=popularity)
 
@@ -153,7 +161,11 @@ class ItemEstimator:
             tail = np.flatnonzero(positions[rows] >= 0)
             starts = with_rows(starts, tail, self.from_base.estimates.take(positions[rows[tail]]))
         updated = self.updater.update(
-            known, starts, items.features.take(rows), audiences.take(rows)
+            known,
+            starts,
+            items.features.take(rows),
+            audiences.take(rows),
+            [visitors[r] for r in rows],
         )
         sources = prior.sources.copy()
         sources[rows] = EVENTS

@@ -141,7 +141,8 @@ def observe(
     estimator = state.items.estimator
     state = replace(state, log=state.log.extended(taken), ranker=ranker)
     catalogue = state.catalogue
-    clicked: Rows = np.unique(places[is_taken & ~events.shown])
+    revisited = catalogue.places(estimator.visitors(state.log).items_to_revisit(taken))
+    clicked: Rows = np.union1d(places[is_taken & ~events.shown], revisited[revisited >= 0])
     clicked = clicked[
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]

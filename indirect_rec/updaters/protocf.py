@@ -6,6 +6,7 @@ user vectors, so it folds into the item's vector and every user is served as bef
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from indirect_rec.arguments import real_number, whole_number
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.content.features import Features
 from indirect_rec.errors import EventError
+from indirect_rec.model.also_chosen import Visitors
 from indirect_rec.model.estimates import Estimates
 from indirect_rec.model.known import Known
 from indirect_rec.model.strategy import Estimator
@@ -61,7 +63,12 @@ class ProtoCF(Updater):
         return replace(self, fitted=FewShot(weights, moments, reach))
 
     def update(
-        self, known: Known, prior: Estimates, features: Features, audiences: SparseRows
+        self,
+        known: Known,
+        prior: Estimates,
+        features: Features,
+        audiences: SparseRows,
+        visitors: Sequence[Visitors],
     ) -> Estimates:
         assert self.fitted is not None
         few_shot, kept = self.fitted.vectors(known.base, audiences), 1 - self.weight

@@ -169,8 +169,7 @@ def _fit_encoder(
         return encoder.weighted(kept.encoder.weights), kept.known.kernel
     if not options.strategy.tunes_similarity:
         return encoder, SimilarityKernel()
-    rng = np.random.default_rng(options.seed)
-    sample = rng.permutation(len(described))[: sample_size(len(encoder.weights))]
+    sample = np.arange(min(len(described), sample_size(len(encoder.weights))))
     vectors = item_vectors[np.flatnonzero(is_described)[sample]]
     blocks = encoder.blocks(described.take(sample))
     weights, kernel = tune_similarity(blocks, vectors - vectors.mean(axis=0))

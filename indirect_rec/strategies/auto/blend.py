@@ -20,21 +20,22 @@ from indirect_rec.strategies.auto.evidence import DONOR_SIGNALS, ITEM_SIGNALS, E
 # No learned weight is allowed to grow past e to this power, on content unlike any it was tuned on.
 LARGEST_EXPONENT = 8.0
 
-# The defaults below are rounded from what tuning finds on public shop, film and paper data.
+# The defaults below did best on seven public sets of shop, film and paper data, and came out much
+# the same whichever set was left out.
 # Close donors weigh most, and less in a crowd of others as close, or if everyone has seen them.
 DONOR_WEIGHT = {
-    "constant": 3.8,
-    "similarity": 1.3,
+    "constant": 4.0,
+    "similarity": 1.2,
     "rank": -0.35,
     "far_similarity": -2.5,
-    "popularity": -0.25,
+    "popularity": -0.2,
 }
 # An item is wanted more if its content is like that of popular items.
-APPEAL = {"predicted_popularity": 0.3}
+APPEAL = {"predicted_popularity": 0.35, "predicted_demand": 0.15}
 # The regression counts near-copies once, so where there is one it does nearly all the voting.
 SHARES_WITH_REGRESSION, SHARES_WITHOUT = (0.9, 0.1, 0.1), (0.0, 0.6, 0.3)
 # A long history overlaps with every item's donors, and the discount takes most of that out.
-HISTORY_STRENGTH, LENGTH_DISCOUNT = 1.8, 0.4
+HISTORY_STRENGTH, LENGTH_DISCOUNT = 1.8, 0.35
 
 _WEIGHTS = ("votes", "trust", "appeal", "donor_weight", "history")
 

@@ -11,6 +11,7 @@ from indirect_rec.arrays import Floats, Positions, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.content.weighting import SimilarityKernel
 from indirect_rec.index.exact import ExactIndex, nearest
+from indirect_rec.model.also_chosen import WarmUpStrength
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import Estimates, UserSide, borrow
 from indirect_rec.model.item_signal import ItemSignal
@@ -19,7 +20,8 @@ from indirect_rec.model.strategy import Breakdown, Estimator
 from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend
-from indirect_rec.strategies.auto.evidence import VOTES, DonorFacts, Evidence, Inputs
+from indirect_rec.strategies.auto.evidence import VOTES, Evidence, Inputs
+from indirect_rec.strategies.auto.facts import DonorFacts
 from indirect_rec.strategies.auto.ratings import QualityShift
 
 
@@ -37,6 +39,7 @@ class Settings:
     signal_range: Floats | None = None  # what tuning met; the blend is not trusted beyond it
     own_signals: tuple[ItemSignal, ...] = ()
     quality_shift: QualityShift | None = None  # for a rating model
+    warm_up: tuple[float, ...] = tuple(WarmUpStrength())
 
     @lazy
     def inputs(self) -> Inputs:
@@ -88,7 +91,7 @@ class AutoEstimator(Estimator):
         if evidence.regressed.size:
             regressed = np.zeros(len(known))
             regressed[self.landmarks] = similarity[0] * (
-                self.coefficients[:, :-1] @ user.vectors[0]
+                self.coefficients[:, : evidence.regressed.shape[1]] @ user.vectors[0]
             )
             regressed = blend.prediction(trust, (regressed, 0, 0))
             own = regressed[rows] * (evidence.nearest.similarity[0] > 0)
@@ -104,6 +107,10 @@ class AutoEstimator(Estimator):
         return self.chosen.gain
 
     @property
+    def warm_up(self) -> WarmUpStrength:
+        return WarmUpStrength(*self.chosen.warm_up)
+
+    @property
     def settings(self) -> dict[str, Any]:
         chosen, blend = self.chosen, self.chosen.blend
         shares = dict(zip(VOTES, blend.votes.tolist(), strict=True))
@@ -113,6 +120,7 @@ class AutoEstimator(Estimator):
             "donors": chosen.n_donors,
             "blend": shares | {"history": float(blend.history[0])},
             "calibration": {"gain": chosen.gain, "offset": chosen.offset},
+            "warm_up": self.warm_up._asdict(),
             "validated_gain": chosen.validated_gain,
         }
 

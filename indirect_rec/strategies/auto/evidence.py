@@ -15,7 +15,7 @@ from indirect_rec.index.exact import Neighbours
 from indirect_rec.model.content import Content
 from indirect_rec.model.item_signal import ItemSignal
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.parts import part
+from indirect_rec.strategies.auto.facts import DonorFacts
 
 # Donors past the most add nothing measurable, and tuning halves that number where it can.
 MAX_DONORS, MIN_DONORS = 128, 64
@@ -38,6 +38,8 @@ ITEM_SIGNALS = (
     "far_similarity",
     "vector_length",
     "content_length",
+    "predicted_demand",
+    "track_record",
 )
 DONOR_SIGNALS = (
     "constant",
@@ -50,17 +52,6 @@ DONOR_SIGNALS = (
     "age",
 )
 VOTES = ("regression", "near_donors", "far_donors")
-
-
-@part("donor_facts")
-@dataclass(eq=False, repr=False)
-class DonorFacts:
-    """What is known of each donor, apart from its content."""
-
-    popularity: Floats  # logarithmic, with mean zero
-    age: Floats  # of its events: 0 is the present and 1 the start of the data
-    lengths: Floats  # of its centred vector, over the usual length
-    usual_length: float
 
 
 class Inputs(NamedTuple):
@@ -92,9 +83,9 @@ class Evidence:
         predicted: Floats,
         inputs: Inputs,
     ) -> Evidence:
-        """`predicted` is the regression's output: the centred vector, then the popularity."""
+        """`predicted` is the regression's output: the centred vector, demand and popularity."""
         rows, similarity = nearest.rows.astype(np.intp), nearest.similarity
-        regressed, popularity = predicted[:, :-1], predicted[:, -1]
+        regressed, popularity = predicted[:, : -facts.n_targets], predicted[:, -1]
         best, far = similarity[:, 0], similarity[:, FAR_RANK - 1]
         log_rank, rank_decay = _rank_terms(rows.shape[1])
         votes = rank_decay * (similarity * similarity)
@@ -133,6 +124,10 @@ class Evidence:
             "vector_length": np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length,
             "content_length": np.log1p(items.features.sparse.lengths),
         }
+        if facts.track_records is not None:
+            terms = items.features.sparse
+            records = terms.with_data(terms.data**2 * facts.track_records[terms.indices]).sums()
+            of_items |= {"predicted_demand": predicted[:, -2], "track_record": records}
         for signal in inputs.own_signals:
             of_items[signal.name] = _checked(signal, items, nearest)
         item_signals = np.empty((len(inputs.item_signals), len(rows)), np.float32)

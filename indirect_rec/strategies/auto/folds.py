@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from indirect_rec.numerics.sparse import SparseRows
 HIDDEN_SHARE, NEWEST_SHARE = 0.2, 0.15
 # Below the minimum, tuning would fit noise; the maximum bounds its time.
 MIN_HIDDEN, MAX_HIDDEN = 20, 1500
+# A small catalogue gets more folds, until this many items have been hidden, or all of them.
+ENOUGH_HIDDEN, MAX_FOLDS = 1500, 5
 MIN_USERS, MAX_USERS = 30, 1500
 # Of the judged users' other events, this share is held back to see how well known items do.
 HELD_BACK = 0.15
@@ -32,20 +35,23 @@ class Fold:
     past_times: Floats | None
     held_back: SparseRows | None
     held_back_rate: float  # the chance that an event was held back; 1 where time decides
+    is_newest: bool = False  # whether the hidden items are those that arrived last
 
 
 def make_folds(known: TrainingView, rng: np.random.Generator) -> list[Fold]:
-    """Two folds, or none on too few data. With timestamps, the first hides the newest items.
+    """Some folds, or none on too few data. With timestamps, the first hides the newest items.
 
-    The other stays random even then: one stretch of time is too little to trust alone.
+    The others stay random even then: one stretch of time is too little to trust alone.
     """
     size = min(int(HIDDEN_SHARE * len(known.donors)), MAX_HIDDEN)
     shuffled = rng.permutation(known.donors)
     first = _newest(known, rng) or _at_random(known, shuffled[:size], rng)
     if not first:
         return []
-    second = _at_random(known, shuffled[~first.is_absent[shuffled]][:size], rng)
-    return [first, second] if second else []
+    n_others = min(max(math.ceil(ENOUGH_HIDDEN / size), 2), MAX_FOLDS) - 1
+    rest = shuffled[~first.is_absent[shuffled]][: n_others * size]
+    others = [_at_random(known, hidden, rng) for hidden in np.array_split(rest, n_others)]
+    return [first, *filter(None, others)] if any(others) else []
 
 
 def _at_random(known: TrainingView, hidden: Rows, rng: np.random.Generator) -> Fold | None:
@@ -105,5 +111,13 @@ def _fold(
     past_times = None if known.times is None else known.times[is_past]
     held_back = histories.where(is_present & is_held).take(users)
     return Fold(
-        hidden, is_absent, users, weights, histories.where(is_past), past_times, held_back, rate
+        hidden,
+        is_absent,
+        users,
+        weights,
+        histories.where(is_past),
+        past_times,
+        held_back,
+        rate,
+        cut is not None,
     )

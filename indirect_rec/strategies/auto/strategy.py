@@ -9,6 +9,7 @@ import numpy as np
 from indirect_rec.arrays import Rows
 from indirect_rec.errors import OptionError
 from indirect_rec.index.exact import ExactIndex
+from indirect_rec.model.also_chosen import WarmUpStrength
 from indirect_rec.model.strategy import Estimator, Strategy
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.numerics.parallel import with_progress
@@ -17,12 +18,14 @@ from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.calibration import MixedLists, by_agreement, by_mixed_lists
 from indirect_rec.strategies.auto.estimator import AutoEstimator, Settings
 from indirect_rec.strategies.auto.evidence import ITEM_SIGNALS, MAX_BLOCKS, MIN_DONORS, Inputs
+from indirect_rec.strategies.auto.facts import facts_and_targets
+from indirect_rec.strategies.auto.first_events import warm_up_strength
 from indirect_rec.strategies.auto.folds import Fold, make_folds
 from indirect_rec.strategies.auto.proxy import proxy_models
 from indirect_rec.strategies.auto.ratings import by_ratings, qualities, shifted_by_quality
 from indirect_rec.strategies.auto.regression import MAX_LANDMARKS, Regression
 from indirect_rec.strategies.auto.tuning import donors_needed, tune
-from indirect_rec.strategies.auto.validation import Validation, donor_facts, regression_targets
+from indirect_rec.strategies.auto.validation import Validation
 
 # Without calibration, the history term is kept too small to carry new items past known ones.
 UNCALIBRATED_HISTORY = 0.25
@@ -60,10 +63,11 @@ class Auto(Strategy):
         chosen = chosen or _choose(known, folds, regression, rng)
 
         centred = known.base.item_vectors - known.base.centre
-        facts = donor_facts(centred, known.histories, known.times, np.ones(len(known), bool))
-        coefficients = regression.solve(
-            regression_targets(known, centred, facts, regression.landmarks)
+        everything = np.ones(len(known), bool)
+        facts, targets = facts_and_targets(
+            known, centred, known.histories, known.times, everything, regression.landmarks
         )
+        coefficients = regression.solve(targets)
         order = np.argsort(regression.landmarks)
         positions = regression.landmarks[order]
         index = (
@@ -80,7 +84,10 @@ class Auto(Strategy):
 
 def _suits(kept: AutoEstimator, known: TrainingView) -> bool:
     """Whether settings were tuned on the same kinds of input as there are now."""
-    had_factors, had_history = kept.coefficients.shape[1] > 1, bool(kept.chosen.blend.history[0])
+    had_factors, had_history = (
+        kept.coefficients.shape[1] > kept.facts.n_targets,
+        bool(kept.chosen.blend.history[0]),
+    )
     same_inputs = (had_factors, had_history) == (
         bool(known.base.factors),
         known.histories is not None,
@@ -123,10 +130,22 @@ def _choose(
         gain, offset = by_mixed_lists(
             [MixedLists.of(known, *each) for each in staged], float(scores[0].mean())
         )
+    warm_up = WarmUpStrength()
+    if known.histories is not None:
+        warm_up = warm_up_strength(known, validations, blend, n_donors, rng)
     signals = np.vstack([validation.evidence.item_signals for validation in validations])
     signal_range = np.stack([signals.min(axis=0), signals.max(axis=0)])
     return Settings(
-        blend, blocks, n_donors, gain, offset, validated_gain, signal_range, known.signals, shift
+        blend,
+        blocks,
+        n_donors,
+        gain,
+        offset,
+        validated_gain,
+        signal_range,
+        known.signals,
+        shift,
+        tuple(warm_up),
     )
 
 

@@ -16,14 +16,18 @@ from scipy.special import expit
 
 from indirect_rec.arrays import Floats, Rows, Sparse
 from indirect_rec.model.estimates import damp
-from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import MAX_DONORS, MIN_DONORS
 from indirect_rec.strategies.auto.validation import Validation, top_columns
 
 POWER = 1.5
-# The penalty, which is firmer when there are few hidden items to go by.
-PENALTY, LOOSE_PENALTY, ENOUGH_HIDDEN = 0.02, 0.001, 500
+PENALTY, LOOSE_PENALTY = 0.02, 0.001
+# Trust and appeal have only the hidden items to learn from, and not each pair of user and item. A
+# few hits sway trust most, since it is an exponent.
+TRUST_FIRMNESS, APPEAL_FIRMNESS = 20, 1.5
+# What was fitted to the past loses about this share of its NDCG on the items that come next. So a
+# gain of this size on the newest items keeps half of the way from the fixed settings.
+DRIFT = 0.05
 FIRST_STEPS, FINAL_STEPS = 4, 4
 # Every so-manyth donor is enough to measure a variance. It is prime, so as to meet every rank.
 PENALTY_STRIDE = 7
@@ -40,17 +44,22 @@ def tune(
     """The blend, and its NDCG over the default's on items that it wasn't fitted to."""
     default_scores = [validation.scores(default) for validation in validations]
     choices = [Choices.sample(r, s, rng) for r, s in zip(validations, default_scores, strict=True)]
-    penalty = _penalty(validations[0], default)
+    check, penalty = validations[0], _penalty(validations[0], default)
     trial = _descend(choices[1:], default, default, penalty, FIRST_STEPS)
 
-    check = validations[0]
-    fixed, tuned = check.ndcg(default_scores[0]), check.ndcg(check.scores(trial))
-    is_likelier = is_clear_gain(choices[0].losses(default) - choices[0].losses(trial))
-    if not (is_likelier and tuned.sum() > fixed.sum()):
-        return default, 1.0
-    return _descend(choices, trial, default, penalty, FINAL_STEPS), float(
-        tuned.sum() / max(fixed.sum(), 1e-9)
-    )
+    def gain(blend: Blend) -> float:
+        return float(check.ndcg(check.scores(blend)).sum() + 1e-9) / fixed
+
+    fixed, share = float(check.ndcg(default_scores[0]).sum() + 1e-9), 1.0
+    if check.fold.is_newest:
+        shown = max(gain(trial) - 1, 0) ** 2
+        share = shown / (shown + DRIFT**2)
+
+    def shrunk(blend: Blend) -> Blend:
+        return default.with_flat(default.flat + share * (blend.flat - default.flat))
+
+    final = _descend(choices, trial, default, penalty, FINAL_STEPS) if share else default
+    return shrunk(final), gain(shrunk(trial))
 
 
 def donors_needed(validations: list[Validation], blend: Blend) -> int:
@@ -89,7 +98,7 @@ class Choices:
 
         pair_at = np.full(scores.shape[::-1], -1, np.int32)
         pair_at[items, users] = np.arange(len(users))
-        fans = validation.preferences.transposed(validation.n_known).take(nearest.ravel())
+        fans = validation.preferences.transposed(len(validation.item_vectors)).take(nearest.ravel())
         columns = np.repeat(np.arange(nearest.size, dtype=np.int32), fans.lengths)
         pairs = pair_at[columns // nearest.shape[1], fans.indices]
         kept = pairs >= 0
@@ -176,13 +185,12 @@ def _penalty(validation: Validation, default: Blend) -> Floats:
     )
     blocks = (
         LOOSE_PENALTY * np.eye(3),
-        on_items,
-        on_items,
+        TRUST_FIRMNESS * on_items,
+        APPEAL_FIRMNESS * on_items,
         on_donors,
         LOOSE_PENALTY * np.eye(2),
     )
-    firmness = max(ENOUGH_HIDDEN / len(evidence.item_signals), 1)
-    return firmness * block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
+    return block_diag(*blocks) + 1e-6 * np.eye(len(default.flat))
 
 
 def _descend(

@@ -15,7 +15,8 @@ from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.ranking import ndcg_of_hits, top_n
 from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.strategies.auto.blend import Blend
-from indirect_rec.strategies.auto.evidence import MAX_DONORS, DonorFacts, Evidence, Inputs
+from indirect_rec.strategies.auto.evidence import MAX_DONORS, Evidence, Inputs
+from indirect_rec.strategies.auto.facts import facts_and_targets
 from indirect_rec.strategies.auto.folds import Fold
 from indirect_rec.strategies.auto.proxy import ProxyModel
 from indirect_rec.strategies.auto.regression import Regression
@@ -23,8 +24,6 @@ from indirect_rec.strategies.auto.regression import Regression
 TOP = 20
 # Without interactions, a user is taken to want the model's best items, up to this share.
 WANTED_SHARE = 0.01
-# Votes are divided by a donor's length, so one at the very centre must not count as zero.
-MIN_LENGTH = 0.02
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +31,8 @@ class Validation:
     fold: Fold
     evidence: Evidence
     votes: list[Floats]  # for each of `VOTES`, users by hidden items
-    n_known: int
+    user_vectors: Floats  # the proxy's, scaled so that their scores are standardised
+    item_vectors: Floats  # centred
     preferences: SparseRows  # the users' histories without the hidden items
     wanted: Floats  # users by hidden items: 1 where the user liked the item
     base_scores: Floats | None  # without interactions: the base model's, standardised
@@ -50,8 +50,9 @@ class Validation:
         item_vectors = model.items - model.items.mean(
             axis=0, where=present[:, None], dtype=float
         ).astype(np.float32)
-        facts = donor_facts(item_vectors, fold.past, fold.past_times, present)
-        targets = regression_targets(known, item_vectors, facts, regression.landmarks)
+        facts, targets = facts_and_targets(
+            known, item_vectors, fold.past, fold.past_times, present, regression.landmarks
+        )
         predicted = regression.predict_hidden(targets, fold.is_absent, fold.hidden)
         items = known.content.take(fold.hidden)
         nearest = _nearest_present(known, items.features, fold)
@@ -67,11 +68,13 @@ class Validation:
             scores = users @ item_vectors[fold.hidden].T
             floor = np.quantile(scores, 1 - max(WANTED_SHARE, 3 / len(fold.hidden)), 1)[:, None]
             nothing = SparseRows.empty(len(users))
-            return cls(fold, evidence, votes, len(known), nothing, 1.0 * (scores > floor), scores)
+            wanted = 1.0 * (scores > floor)
+            return cls(fold, evidence, votes, users, item_vectors, nothing, wanted, scores)
         past = fold.past.take(fold.users)
         liked = known.preferences(fold.users).to_scipy(len(known))[:, fold.hidden].toarray() > 0
         preferences = past.with_data(known.feedback.preferences(past.data))
-        return cls(fold, evidence, votes, len(known), preferences, liked.astype(np.float32), None)
+        wanted = liked.astype(np.float32)
+        return cls(fold, evidence, votes, users, item_vectors, preferences, wanted, None)
 
     def scores(self, blend: Blend, n_donors: int = MAX_DONORS) -> Floats:
         evidence, history = self.evidence, np.zeros((), np.float32)
@@ -82,39 +85,19 @@ class Validation:
         return blend.score(blend.trusts(evidence), self.votes, blend.appeals(evidence), history)
 
     def ndcg(self, scores: Floats) -> Floats:
-        """The NDCG among the hidden items, for each user who wanted any."""
-        hits = np.take_along_axis(self.wanted, top_columns(scores, TOP), 1)
-        counts = self.wanted.sum(axis=1).astype(int)
-        return ndcg_of_hits(hits[counts > 0], counts[counts > 0])
+        return ndcg_among(scores, self.wanted)
+
+
+def ndcg_among(scores: Floats, wanted: Floats) -> Floats:
+    """The NDCG among these items, for each user who wanted any."""
+    hits = np.take_along_axis(wanted, top_columns(scores, TOP), 1)
+    counts = wanted.sum(axis=1).astype(int)
+    return ndcg_of_hits(hits[counts > 0], counts[counts > 0])
 
 
 def top_columns(scores: Floats, n: int) -> Rows:
     """Each row's best columns, even where too few have a finite score."""
     return top_n(np.maximum(scores, -1e30), min(n, scores.shape[1]))[0]
-
-
-def donor_facts(
-    centred: Floats, histories: SparseRows | None, times: Floats | None, present: Rows
-) -> DonorFacts:
-    lengths = np.sqrt(np.vecdot(centred, centred))
-    usual = float(np.sqrt(np.mean(lengths[present] ** 2))) or 1.0
-    lengths = np.maximum(lengths / usual, MIN_LENGTH)
-    # Without interactions, the length of an item's vector is the best sign of its popularity.
-    popularity, age = np.log(lengths), np.zeros(len(centred))
-    if histories is not None:
-        counts = np.bincount(histories.indices, minlength=len(centred)).clip(1)
-        popularity = np.log(counts)
-        if times is not None and len(times) and np.ptp(times):
-            ages = (times.max() - times) / np.ptp(times)
-            age = np.bincount(histories.indices, ages, len(centred)) / counts
-    popularity -= popularity[present].mean()
-    return DonorFacts(popularity.astype(np.float32), age.astype(np.float32), lengths, usual)
-
-
-def regression_targets(known: Known, centred: Floats, facts: DonorFacts, landmarks: Rows) -> Floats:
-    """A model with no factors has no vectors to predict, only popularity."""
-    vectors = centred[landmarks, : None if known.base.factors else 0]
-    return np.column_stack([vectors, facts.popularity[landmarks]])
 
 
 def _nearest_present(known: Known, features: Features, fold: Fold) -> Neighbours:
