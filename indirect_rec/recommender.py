@@ -14,6 +14,7 @@ from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, whole_n
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import BaseModel
 from indirect_rec.catalogue.dates import check_expiry
+from indirect_rec.content.embeddings import EmbeddingChoice
 from indirect_rec.data.ids import id_array, one_id
 from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.reading import read_table
@@ -69,6 +70,7 @@ def wrap(
     item_ids: Iterable[Id] | None = None,
     id_column: str = "item_id",
     columns: Mapping[str, Any] | None = None,
+    embeddings: EmbeddingChoice = False,
     strategy: Strategy | str = "auto",
     ranking: Ranking = "auto",
     index: str = "auto",
@@ -94,6 +96,7 @@ def wrap(
     options = Options(
         id_column=id_column,
         columns=columns,
+        embeddings=embeddings,
         strategy=strategy,
         ranking=ranking,
         index=index,

@@ -44,6 +44,7 @@ FAILED_GATE = 3
 @click.option("--max-users", type=int, default=5000, show_default=True, help="Test this many.")
 @options.min_weight
 @options.column
+@options.embeddings
 @options.seed
 @options.reads_files(interactions=True)
 def evaluate(

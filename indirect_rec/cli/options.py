@@ -13,6 +13,7 @@ import click
 import pandas as pd
 
 from indirect_rec.cli.inputs import Reader
+from indirect_rec.content.embeddings import Embedding
 from indirect_rec.content.kinds import KINDS
 
 Command = Callable[..., Any]
@@ -102,6 +103,13 @@ column = click.option(
     metavar="NAME=KIND",
     callback=lambda _context, _option, pairs: dict(pairs),
     help=f"Read a column as one of: {', '.join(KINDS)}. Repeatable.",
+)
+embeddings = click.option(
+    "--embeddings",
+    is_flag=False,
+    flag_value=Embedding.model,
+    metavar="[MODEL]",
+    help="Add a sentence embedding to the texts where it helps. It is downloaded, unless a folder.",
 )
 min_weight = click.option(
     "--min-weight", type=float, help="The least weight or rating that counts as a like."

@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 @click.option("--replace", is_flag=True, help="Discard the recommender that FOLDER holds.")
 @options.min_weight
 @options.column
+@options.embeddings
 @options.seed
 @options.reads_files(interactions=True)
 def wrap(
@@ -53,6 +54,7 @@ def wrap(
     user_ids: Path | None,
     item_ids: Path | None,
     strategy: str,
+    embeddings: str | None,
     ranking: Ranking,
     replace: bool,
     min_weight: float | None,
@@ -81,7 +83,13 @@ def wrap(
         else:
             base = _trained(events, records, min_weight, seed)
         rec = recommender.wrap(
-            items=records, columns=columns, strategy=strategy, ranking=ranking, seed=seed, **base
+            items=records,
+            columns=columns,
+            strategy=strategy,
+            embeddings=embeddings,
+            ranking=ranking,
+            seed=seed,
+            **base,
         )
         rec.save(folder, overwrite=replace)
     click.echo(rec.summary())

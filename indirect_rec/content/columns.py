@@ -28,6 +28,8 @@ Block = SparseRows | Floats
 
 # Longer text has enough words to match on; its n-grams would cost much and add little.
 SHORT_TEXT = 150
+# The most and the fewest vectors whose mean is taken for that of all.
+CENTRED_ON, MIN_CENTRED = 5000, 50
 _NUMBERS = {int, float, NoneType}
 BINS, BINS_TOUCHED, KNOTS = 21, 5, 201
 
@@ -71,6 +73,10 @@ class TermColumn(Column):
     @property
     def blocks(self) -> list[tuple[bool, int]]:
         return [(False, vocabulary.width) for vocabulary in self.vocabularies]
+
+    @property
+    def is_short(self) -> bool:
+        return self.vocabularies[-1].cut == "ngrams"
 
     def encode(self, cells: Cells) -> list[Block]:
         texts = self.texts(cells)
@@ -168,12 +174,16 @@ def _soft_bins(quantiles: Times, bins: OutIndexMatrix, bumps: OutMatrix) -> None
             bumps[row, step] = np.cos(angle) ** 2 / np.sqrt(3 * BINS_TOUCHED / 8)
 
 
-@part("vector_column")
+@part("vector_column", 2)
 @dataclass(eq=False, repr=False)
 class VectorColumn(Column):
     """Ready-made vectors, compared by cosine."""
 
     width: int
+    centre: Floats | None = None  # see `common_part`
+
+    def centred(self, cells: Cells) -> VectorColumn:
+        return replace(self, centre=common_part(self._unit_vectors(cells[:CENTRED_ON])))
 
     @classmethod
     def fit(cls, name: str, kind: str, cells: Cells) -> VectorColumn:
@@ -187,6 +197,9 @@ class VectorColumn(Column):
         return [(True, self.width)]
 
     def encode(self, cells: Cells) -> list[Block]:
+        return [without(self._unit_vectors(cells), self.centre)]
+
+    def _unit_vectors(self, cells: Cells) -> Floats:
         if cells.ndim == 1 or cells.shape[1] != self.width:
             rows = [self._vector(unpacked(cell)) for cell in as_objects(cells)]
             cells = np.array(rows, np.float32).reshape(-1, self.width)
@@ -197,7 +210,7 @@ class VectorColumn(Column):
                 f"A vector in {self.name!r} holds NaN or infinity among its numbers. "
                 "Recompute it, or give None for a missing vector."
             )
-        return [unit_rows(vectors)]
+        return unit_rows(vectors)
 
     def _vector(self, cell: Any) -> Floats:
         if is_blank(cell) or cell == []:
@@ -215,6 +228,26 @@ class VectorColumn(Column):
                 f"width {self.width}. Make all of them with the same encoder."
             )
         return vector
+
+
+def common_part(vectors: Floats) -> Floats | None:
+    """The mean of the vectors that aren't missing, if there are enough to tell.
+
+    A network's vectors share much of their direction, so that even unrelated pictures can have a
+    cosine of 0.8. Beside words, whose cosines start from 0, their differences would be drowned.
+    """
+    present = vectors[vectors.any(axis=1)]
+    return present.mean(axis=0) if len(present) >= MIN_CENTRED else None
+
+
+def without(vectors: Floats, centre: Floats | None) -> Floats:
+    """Unit vectors less their common part, at length one again. A missing one stays zero."""
+    if centre is None:
+        return vectors
+    differences = vectors - centre
+    # What differs by rounding alone is a placeholder, such as a shop's "no picture" picture.
+    is_telling = vectors.any(axis=1) & (np.vecdot(differences, differences) > 1e-8)
+    return unit_rows(differences * is_telling[:, None])
 
 
 def unit_rows(rows: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,23 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Floats
-from indirect_rec.content.columns import Block, Cells, Column, TermColumn, spelled, unit_rows
-from indirect_rec.content.terms import normalise_text
-from indirect_rec.data.table import as_objects
-from indirect_rec.errors import ContentError
+from indirect_rec.content.columns import (
+    Block,
+    Cells,
+    Column,
+    TermColumn,
+    common_part,
+    unit_rows,
+    without,
+)
+from indirect_rec.errors import ContentError, OptionError, quoted
 from indirect_rec.extras import import_extra
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.parts import part
 
 MAX_TOKENS = 256
 BATCH = 32
+_HELD = "held vectors"
 
 
 @part("embedding")
@@ -37,8 +44,10 @@ class Embedding:
     file: str = "onnx/model.onnx"
 
     def fit(self, name: str, cells: Cells) -> Column:
-        width = self.embed(["width"]).shape[1]
-        return EmbeddingColumn(name, "embedding", TermColumn.fit(name, "text", cells), self, width)
+        return self.beside(TermColumn.fit(name, "text", cells))
+
+    def beside(self, terms: TermColumn) -> EmbeddingColumn:
+        return EmbeddingColumn(terms.name, "embedding", terms, self, self.embed(["width"]).shape[1])
 
     def embed(self, texts: list[str]) -> Floats:
         tokenizer, session = _open(str(self.model), self.file)
@@ -55,26 +64,61 @@ class Embedding:
         return np.vstack(in_chunks(embed_batch, len(texts), BATCH, "Embedding"))
 
 
-@part("embedding_column")
+EmbeddingChoice = bool | str | os.PathLike[str] | Embedding | None
+
+
+def as_embedding(choice: EmbeddingChoice) -> Embedding | None:
+    """Read `embeddings=`."""
+    if choice is None or isinstance(choice, bool):
+        return Embedding() if choice else None
+    if isinstance(choice, str | os.PathLike):
+        return Embedding(os.fspath(choice))
+    if not isinstance(choice, Embedding):
+        raise OptionError(
+            f"embeddings is {quoted(choice)}. Give True, or a model's name or folder."
+        )
+    return choice
+
+
+@part("embedding_column", 2)
 @dataclass(eq=False, repr=False)
 class EmbeddingColumn(Column):
     terms: TermColumn
     embedding: Embedding
     width: int
+    centre: Floats | None = None  # see `common_part`
 
     @property
     def blocks(self) -> list[tuple[bool, int]]:
         return [*self.terms.blocks, (True, self.width)]
 
     def encode(self, cells: Cells) -> list[Block]:
-        texts = [normalise_text(spelled(cell)).strip() for cell in as_objects(cells)]
+        return [*self.terms.encode(cells), self.vectors(cells)]
+
+    def vectors(self, cells: Cells) -> Floats:
+        texts, found = self.terms.texts(cells), vars(self).get(_HELD, {})
+        found[""] = np.zeros(self.width, np.float32)
         # Texts of like length share a batch, which then needs little padding.
-        distinct = sorted(set(texts) - {""}, key=lambda text: (len(text), text))
-        vectors = np.zeros((len(distinct) + 1, self.width), np.float32)
-        if distinct:
-            vectors[:-1] = self.embedding.embed(distinct)
-        rows = {text: row for row, text in enumerate(distinct)}
-        return [*self.terms.encode(cells), vectors[[rows.get(text, -1) for text in texts]]]
+        missing = sorted({t.strip() for t in texts} - found.keys(), key=lambda t: (len(t), t))
+        if missing:
+            vectors = without(self.embedding.embed(missing), self.centre)
+            found.update(zip(missing, vectors, strict=True))
+        return np.array([found[text.strip()] for text in texts]).reshape(-1, self.width)
+
+    def centred(self, cells: Cells) -> EmbeddingColumn:
+        """A copy that is centred on these cells, and holds their vectors."""
+        vectors = self.vectors(cells)
+        column = replace(self, centre=common_part(vectors))
+        column.hold(cells, without(vectors, column.centre))
+        return column
+
+    def hold(self, cells: Cells, vectors: Floats) -> None:
+        """Keep these vectors, and any that are computed later, until `release`. None is saved."""
+        pairs = zip(map(str.strip, self.terms.texts(cells)), unit_rows(vectors), strict=True)
+        vars(self).setdefault(_HELD, {}).update(pair for pair in pairs if pair[1].any())
+
+    def release(self) -> None:
+        del vars(self)[_HELD]
 
 
 @cache

@@ -18,7 +18,7 @@ from indirect_rec.content.columns import (
     TermColumn,
     VectorColumn,
 )
-from indirect_rec.content.embeddings import Embedding
+from indirect_rec.content.embeddings import Embedding, EmbeddingColumn
 from indirect_rec.content.features import Features
 from indirect_rec.content.kinds import NEVER_CONTENT, column_kinds
 from indirect_rec.content.terms import CHUNK
@@ -70,7 +70,17 @@ class Encoder:
                 'columns={"title": "text"}.',
                 code="no_content",
             )
+        if len(columns) > 1:  # Alone, vectors keep the cosines that their owner knows.
+            columns = tuple(
+                each.centred(table.columns[each.name]) if isinstance(each, VectorColumn) else each
+                for each in columns
+            )
         return cls(columns, ignored, np.zeros(0)).weighted(None)
+
+    def with_column(self, column: Column) -> Encoder:
+        """An encoder with equal weights, in which this column replaces the one of its name."""
+        columns = tuple(column if each.name == column.name else each for each in self.columns)
+        return replace(self, columns=columns).weighted(None)
 
     def weighted(self, weights: Floats | None) -> Encoder:
         """The same encoder with other weights; None means equal ones."""
@@ -92,6 +102,15 @@ class Encoder:
             for half in (False, True)
         )
         return sparse, dense
+
+    def dense_block(self, features: Features, name: str) -> Floats:
+        """A column's vectors, as they are weighted in the features."""
+        place = [column for dense, column, _ in self._blocks if dense].index(name)
+        return features.dense[:, slice(*self._edges[1][place : place + 2])]
+
+    @property
+    def embedded(self) -> list[EmbeddingColumn]:
+        return [column for column in self.columns if isinstance(column, EmbeddingColumn)]
 
     @property
     def block_names(self) -> list[str]:

@@ -7,7 +7,7 @@ That leave-one-out error has a closed form, and so has its gradient.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -49,15 +49,21 @@ class SimilarityKernel:
         return self.linear + 2 * self.square + 3 * self.cube
 
 
+class Similarity(NamedTuple):
+    weights: Floats | None = None  # of the blocks; None for equal ones
+    kernel: SimilarityKernel = SimilarityKernel()
+    errors: Any = None  # each item's, when it is left out; None if nothing was measured
+
+
 def sample_size(n_blocks: int) -> int:
     return min(MAX_ITEMS, int(np.sqrt(MAX_CELLS / n_blocks)))
 
 
-def tune_similarity(blocks: list[Block], vectors: Floats) -> tuple[Floats | None, SimilarityKernel]:
-    """Return block weights (None for equal ones) and the kernel that best predict `vectors`."""
+def tune_similarity(blocks: list[Block], vectors: Floats) -> Similarity:
+    """The block weights and the kernel that best predict `vectors`."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if len(vectors) < MIN_ITEMS or not lengths.any():
-        return None, SimilarityKernel()
+        return Similarity()
     # Halfway to unit length, so that a few bestsellers don't decide everything.
     targets = vectors / np.sqrt(lengths + 1e-6 * lengths.max())
     targets = (targets - targets.mean(axis=0)) / np.sqrt(np.mean(lengths))
@@ -74,9 +80,9 @@ def tune_similarity(blocks: list[Block], vectors: Floats) -> tuple[Floats | None
         variance += (gradient**2 - variance) / step
         settings -= STEP_SIZE * momentum / (1 - 0.5**step) / (np.sqrt(variance) + PENALTY)
         errors, gradient = _errors_and_gradient(settings, cosines, targets)
-    return (
-        _unpack(settings) if is_clear_gain(default_errors - errors) else (None, SimilarityKernel())
-    )
+    if not is_clear_gain(default_errors - errors):
+        return Similarity(errors=default_errors)
+    return Similarity(*_unpack(settings), errors)
 
 
 def _cosines(block: Block) -> Floats:

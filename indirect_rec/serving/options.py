@@ -13,6 +13,7 @@ from indirect_rec.arguments import (
     refuse_shared_names,
     whole_number,
 )
+from indirect_rec.content.embeddings import Embedding, EmbeddingChoice, as_embedding
 from indirect_rec.errors import OptionError, examples, quoted
 from indirect_rec.index.choice import check_index_name
 from indirect_rec.model.history_encoder import HistoryEncoder
@@ -45,6 +46,7 @@ class Options:
     signals: tuple[ItemSignal | RankSignal, ...] = ()
     terms: tuple[TermSettings, ...] = ()
     ranking: Ranking = "auto"
+    embeddings: Embedding | None = None
 
     def __init__(
         self,
@@ -63,6 +65,7 @@ class Options:
         signals: Sequence[ItemSignal | RankSignal] = (),
         terms: Sequence[TermSettings] = (),
         ranking: Ranking = "auto",
+        embeddings: EmbeddingChoice = False,
     ) -> None:
         for name, kinds in (("columns", columns), ("user_columns", user_columns)):
             if not isinstance(kinds, Mapping | None):
@@ -92,6 +95,7 @@ class Options:
         )
         self.terms = objects("terms", terms, TermSettings, "Term")
         self.ranking = checked_ranking(ranking)
+        self.embeddings = as_embedding(embeddings)
         refuse_shared_names("signals", self.item_signals)
         refuse_shared_names("signals", self.rank_signals)
         if self.item_signals and not self.strategy.takes_signals:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
+from indirect_rec.content.columns import TermColumn
 from indirect_rec.serving.state import State
 
 
@@ -36,6 +37,7 @@ class Summary:
     index_recall: float
     ranking: str
     ranker: dict[str, Any]
+    advice: list[str]
 
     @classmethod
     def of(cls, state: State, now: float) -> Summary:
@@ -59,6 +61,7 @@ class Summary:
             index_recall=state.checks["index_recall"],
             ranking="auto" if state.ranker_for(None) else "score",
             ranker=state.ranker.report,
+            advice=_advice(state),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -86,7 +89,7 @@ class Summary:
             f"content signal: {self.content_signal:.1f} standard deviations above shuffled",
             f"index: {self.index}, recall {self.index_recall:.2f}",
         ]
-        return "\n".join(lines + self._ranker_lines())
+        return "\n".join(lines + self._ranker_lines() + [f"tip: {tip}" for tip in self.advice])
 
     def _ranker_lines(self) -> list[str]:
         ranker = self.ranker
@@ -100,6 +103,16 @@ class Summary:
             f"  signals: {_short({k: round(v, 2) for k, v in ranker['signals'].items()})}",
             f"  tick: {timedelta(seconds=round(tempo))}" if tempo else "  no timestamps, no trends",
         ]
+
+
+def _advice(state: State) -> list[str]:
+    columns = state.encoder.columns
+    texts = [each for each in columns if isinstance(each, TermColumn) and each.kind == "text"]
+    has_vectors = any(is_dense for each in columns for is_dense, _ in each.blocks)
+    is_all_short = texts and all(each.is_short for each in texts)
+    if not is_all_short or has_vectors or state.options.embeddings:
+        return []
+    return ["the only text is short, so embeddings=True (--embeddings) may find better donors"]
 
 
 def _short(value: Any) -> str:

@@ -13,8 +13,7 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.dates import publication_times
 from indirect_rec.catalogue.entries import Segment
-from indirect_rec.content.encoder import Encoder
-from indirect_rec.content.weighting import SimilarityKernel, sample_size, tune_similarity
+from indirect_rec.content.weighting import MAX_ITEMS
 from indirect_rec.data.arrivals import first_event_times
 from indirect_rec.data.events import Events, matrix_events
 from indirect_rec.data.feedback_scale import FeedbackScale
@@ -37,6 +36,7 @@ from indirect_rec.serving import writes
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 from indirect_rec.wrapping.alignment import content_signal
+from indirect_rec.wrapping.encoding import fit_encoder
 from indirect_rec.wrapping.ranking import fit_ranker
 from indirect_rec.wrapping.training import Training, by_position
 
@@ -70,7 +70,10 @@ def fit(
     known_ids = IdMap(ids.items.ids[item_rows])
     table_rows = in_table.rows(known_ids.ids)
     described = table.take(table_rows[table_rows >= 0])
-    encoder, kernel = _fit_encoder(described, base.item_vectors, table_rows >= 0, options, kept)
+    sampled = base.item_vectors[np.flatnonzero(table_rows >= 0)[:MAX_ITEMS]]
+    encoder, kernel = fit_encoder(described, sampled, options, earlier, kept)
+    for column in encoder.embedded:  # all at once, under one progress bar
+        column.vectors(table.column(column.name))
     records = _with_blanks(described, known_ids, table_rows >= 0)
     features = encoder.encode(records)
     if not features.has_content.any():
@@ -114,6 +117,8 @@ def fit(
     state = writes.add(state, new, now, _earlier_dates(earlier, new.ids, np.full(len(new), now)))
     if state.tail_audiences is not None:
         state = writes.add(state, records.take(np.flatnonzero(state.tail_audiences.lengths)), now)
+    for column in encoder.embedded:
+        column.release()
     return _with_unlearned_interactions(state, training, now)
 
 
@@ -159,21 +164,6 @@ def _earlier_dates(earlier: State | None, ids: NDArray[Any], otherwise: Floats) 
 def _in_hash_order(ids: IdMap, chosen: Mask) -> Rows:
     rows = np.flatnonzero(chosen)
     return rows[np.argsort(id_hashes(ids.ids[rows]), kind="stable")]
-
-
-def _fit_encoder(
-    described: Table, item_vectors: Floats, is_described: Mask, options: Options, kept: State | None
-) -> tuple[Encoder, SimilarityKernel]:
-    encoder = Encoder.fit(described, options.columns)
-    if kept and kept.encoder.block_names == encoder.block_names:
-        return encoder.weighted(kept.encoder.weights), kept.known.kernel
-    if not options.strategy.tunes_similarity:
-        return encoder, SimilarityKernel()
-    sample = np.arange(min(len(described), sample_size(len(encoder.weights))))
-    vectors = item_vectors[np.flatnonzero(is_described)[sample]]
-    blocks = encoder.blocks(described.take(sample))
-    weights, kernel = tune_similarity(blocks, vectors - vectors.mean(axis=0))
-    return encoder.weighted(weights), kernel
 
 
 def _with_blanks(described: Table, known_ids: IdMap, is_described: Mask) -> Table:

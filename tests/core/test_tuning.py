@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,11 @@ from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
 from indirect_rec import Factors, Nearest, wrap
+from indirect_rec.model.also_chosen import WarmUpStrength
+from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import DONOR_SIGNALS, ITEM_SIGNALS, Inputs
+from indirect_rec.strategies.auto.facts import facts_and_targets
 from indirect_rec.strategies.auto.folds import make_folds
 from indirect_rec.strategies.auto.proxy import proxy_models
 from indirect_rec.strategies.auto.regression import Regression
@@ -33,7 +38,7 @@ def staged():
     return (
         known,
         folds[0],
-        Regression.of(known, hidden, folds[0].is_absent | folds[1].is_absent),
+        Regression.of(known, hidden, np.any([fold.is_absent for fold in folds], axis=0)),
         rng,
     )
 
@@ -148,3 +153,89 @@ def test_tail_items_are_rescored_only_on_request():
     rec = SHOP.wrap(warm_tail=13)
     sources = np.array([rec.explain(0, item).source for item in range(150)])
     assert (sources == np.where(counts < 13, "events", "base")).all() and "events" in sources
+
+
+@pytest.mark.parametrize("told", [True, False], ids=["interactions", "model alone"])
+def test_visitors_move_an_item_through_their_histories_in_any_order(told):
+    rec, visitors = SHOP.wrap(interactions=SHOP.matrix if told else None), "abcdefghijkl"
+    real, apparent = SHOP.users[1::5], SHOP.users[::5]  # Item 150 reads as topic 0.
+    histories = [(user, 1 + 5 * (n + k)) for n, user in enumerate(visitors) for k in range(6)]
+    clicks = [(user, 150) for user in visitors]
+
+    def scores(*batches):
+        copy = rec.copy()
+        for batch in batches:
+            copy.observe(batch)
+        return copy.score_matrix(SHOP.users, [150])[:, 0]
+
+    before, after = scores(clicks), scores(histories, clicks)
+    assert_allclose(before, scores(), atol=1e-6)
+    assert after[real].mean() > before[real].mean() + 0.2 * before[apparent].mean()
+    assert_allclose(scores(clicks, histories), after, atol=1e-5)
+    assert_allclose(scores(clicks + histories), after, atol=1e-5)
+
+
+def planted_site(weights, items):
+    """Users choose by `weights`, users by items. The last fifth of the items is new."""
+    clicks = np.random.default_rng(0).random(weights.shape) < weights
+    matrix = sp.csr_matrix(clicks[:, : int(0.8 * len(items))], dtype=np.float32)
+    return wrap(fit_als(matrix), items, interactions=matrix, ranking="score")
+
+
+@pytest.mark.filterwarnings("ignore:The items' content")
+def test_first_users_count_for_more_where_they_tell_what_content_cannot():
+    big = shop(400, 500, 125)
+    shuffled = big.items.assign(item_id=np.random.default_rng(0).permutation(625))
+    telling = wrap(big.als, shuffled, interactions=big.matrix).summary().settings["warm_up"]
+    assert sum(telling.values()) > sum(WarmUpStrength())
+
+
+def test_an_authors_track_record_carries_over_to_a_new_item_and_one_hit_does_not():
+    rng, authors = np.random.default_rng(0), np.arange(500) % 50
+    rates = np.where(authors < 5, 0.3, 0.03)
+    rates[7] = 0.3  # the only hit of its author
+    items = pd.DataFrame(
+        {"author": [f"author {a}" for a in authors], "price": rng.random(500)}
+    ).rename_axis("item_id")
+    rec = planted_site(np.tile(rates, (300, 1)), items)
+    appeal = rec.score_matrix(range(300), range(400, 500)).mean(axis=0)
+    steady, lucky, others = (
+        appeal[chosen].mean()
+        for chosen in (authors[400:] < 5, authors[400:] == 7, authors[400:] > 7)
+    )
+    assert (authors[400:][appeal.argsort()[-8:]] < 5).all()
+    assert lucky - others < 0.4 * (steady - others)
+
+
+def test_a_recent_items_popularity_allows_for_its_time_on_offer(staged):
+    known = staged[0]
+    # Item 0 has 100 events over the whole log, and item 1 has them at that rate in its last tenth.
+    items, times = np.repeat([0, 1, 2], [100, 10, 10]), np.linspace(0, 1, 100)
+    times = np.r_[times, times[-10:], times[::10]]
+    histories = SparseRows(np.arange(121), items, np.ones(120))
+    everything, vectors = np.ones(len(known), bool), known.base.item_vectors
+    facts = facts_and_targets(known, vectors, histories, times, everything, np.arange(3))[0]
+    steady, young, rare = facts.popularity[:3]
+    assert abs(young - steady) < 0.2 and rare < steady - 2
+
+
+def test_a_small_catalogue_is_hidden_whole_over_several_folds(staged):
+    folds = make_folds(staged[0], np.random.default_rng(0))
+    assert len(folds) == 5 and sorted(np.concatenate([f.hidden for f in folds])) == [*range(150)]
+
+
+@pytest.mark.parametrize("is_telling", [True, False])
+def test_pictures_get_their_weight_beside_text_although_a_third_is_missing(is_telling):
+    big, rng = shop(400, 500, 125), np.random.default_rng(0)
+    topics = np.eye(5, 32)[np.arange(625) % 5] * is_telling
+    # As from a network: no number is negative, and unrelated pictures have a cosine near 1.
+    pictures = list(5 + topics + 0.3 * rng.normal(size=(625, 32)))
+    has_picture = np.arange(625) % 3 > 0
+    titles = big.items.title.sample(frac=1, random_state=0) if is_telling else big.items.title
+    items = big.items[["item_id"]].assign(
+        title=titles.to_numpy(),
+        picture=[p if has else None for p, has in zip(pictures, has_picture, strict=True)],
+    )
+    rec = replace(big, items=items).wrap()
+    assert (rec.summary().column_weights["picture"] > 0.5) == is_telling
+    assert big.hit_rate(rec) > 0.9
