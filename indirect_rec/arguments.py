@@ -41,8 +41,15 @@ def real_number(name: str, value: Any, least: float, most: float) -> float:
     return float(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    """Return the value as a bool, or refuse it by name. None is false, and 0 and 1 will do."""
+    if not (value is None or (isinstance(value, int | np.integer | np.bool_) and value in (0, 1))):
+        raise OptionError(f"{name} is {quoted(value)}. Give True or False.")
+    return bool(value)
+
+
 def check_on_unknown(choice: str, *allowed: str) -> None:
-    if choice not in ("error", *allowed):
+    if not isinstance(choice, str) or choice not in ("error", *allowed):
         raise OptionError(
             f"on_unknown is {quoted(choice)}. Here it can be {examples(('error', *allowed))}."
         )

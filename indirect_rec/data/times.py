@@ -28,6 +28,8 @@ from indirect_rec.errors import ContentError, IndirectRecError, quoted
 LATEST_SECONDS = 3e11
 # As seconds, this is in 1973. A smaller number is a count or a duration, or on a made-up clock.
 EARLIEST_REAL_SECONDS = 1e8
+# Up to here, a number is a year, a spreadsheet's day or a month such as 202601, and no Unix time.
+LARGEST_CALENDAR_NUMBER = 1e6
 LONGEST_TIME = 64
 # The columns of a record that the library itself reads as times.
 TIME_COLUMNS = ("published_at", "expires_at")
@@ -150,18 +152,21 @@ def refuse_durations(
 ) -> None:
     """Refuse a number that, as Unix time, is nearer to 1970 than to a real `moment`.
 
-    On a made-up clock any number will do, and 0 and 1 may always stand for long ago.
+    On a made-up clock any number will do. An item may have been published at any time, and 1 may
+    always stand for long ago. So may 0, except as an expiry, where it as often means never.
     """
     if not moment > 5 * EARLIEST_REAL_SECONDS:
         return
     is_numeric = dtype_kind(cells) in "iuf"
     numbers = as_floats(cells) if is_numeric else np.fromiter(map(_number, cells), np.float64)
-    is_small = np.abs(_from_numbers(numbers)) < moment / 2
-    if len(small := numbers[is_small & (numbers != 0) & (numbers != 1)]):
+    least = LARGEST_CALENDAR_NUMBER if name == "published_at" else moment / 2
+    long_ago = (1,) if name == "expires_at" else (0, 1)
+    is_small = np.abs(_from_numbers(numbers)) < least
+    if len(small := numbers[is_small & ~np.isin(numbers, long_ago)]):
         year = (_EPOCH + timedelta(seconds=min(small[0], 1e11))).year
         raise error(
-            f"{small[0]:.15g} in {name} is, as Unix time, in {year}. Give a date or a datetime; "
-            "for a duration, give the present time plus that."
+            f"{small[0]:.15g} in {name} is, as Unix time, in {year}. Give a date or a datetime, "
+            "or no value if there is none; for a duration, give the present time plus that."
         )
 
 

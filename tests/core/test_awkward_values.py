@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from live import world
 from live.world import IDS, ITEMS, START, Clock, clicks, record, records, wrap_shop
 
-from indirect_rec import Factors, IndirectRecError, wrap
-from indirect_rec.errors import ContentError, EventError, IdError
+from indirect_rec import Factors, IndirectRecError, IndirectRecWarning, load, wrap
+from indirect_rec.arguments import flag
+from indirect_rec.errors import ContentError, EventError, IdError, OptionError
 
 pytestmark = pytest.mark.filterwarnings("ignore::indirect_rec.IndirectRecWarning")
 
@@ -84,7 +85,7 @@ def test_a_sparse_matrix_too_large_to_hold_is_refused_unopened(width):
         wrap(model, sp.eye(20_000, width, format="csr"))
 
 
-@pytest.mark.parametrize("duration", [3600, 86400.0, "7200", 7 * 86_400_000, 2030, -1])
+@pytest.mark.parametrize("duration", [3600, 86400.0, "7200", 7 * 86_400_000, 2030, -1, 0, "0"])
 def test_a_duration_is_no_expiry_time(duration):
     offer = {"offer": record(0, expires_at=duration)}
     with pytest.raises(ContentError, match="in expires_at is, as Unix time, in 19"):
@@ -115,6 +116,42 @@ def test_small_times_are_refused_only_after_real_ones():
         rec.observe([EVENT | {"timestamp": 3600}])
     with pytest.raises(ContentError, match="2026 in published_at"):
         rec.add_items({"new": record(0, published_at=2026)})
+
+
+def published(rec, ids):
+    return rec.state.catalogue.published(np.array(ids, object), np.nan).tolist()
+
+
+@pytest.mark.parametrize("stray", ["0000-00-00", "unknown", "2019-02-30", "01/02/2019", [1]])
+def test_an_unreadable_publication_date_costs_only_its_own_item(stray, tmp_path):
+    rec = world.shop(strategy="nearest", clock=Clock())
+    batch = {"old": record(0, published_at="2019-03-01"), "odd": record(1, published_at=stray)}
+    with pytest.warns(IndirectRecWarning, match="in published_at .* 1 of 2 items"):
+        rec.add_items(batch)
+    rec.save(tmp_path)
+    loaded = load(tmp_path, clock=Clock())
+    rewrapped = loaded.rewrap(world.factorise(clicks()), interactions=clicks(), **IDS)
+    for each in (rec, loaded, rewrapped, wrap_shop(records() | batch, clock=Clock())):
+        assert published(each, ["old", "odd"]) == [1551398400, START]
+
+
+@pytest.mark.parametrize("seconds", [-152_668_800, 31_536_000, 100_000_000, 631_152_000])
+def test_an_item_may_have_been_published_long_ago(seconds):
+    rec = world.shop(clock=Clock())
+    rec.add_items({"old": record(0, published_at=seconds)})
+    assert published(rec, ["old"]) == [seconds]
+
+
+@pytest.mark.parametrize("value", [pd.NA, np.ones(2), np.nan, "no", [True]], ids=repr)
+def test_a_choice_or_a_flag_of_another_type_is_refused_by_name(value):
+    with pytest.raises(OptionError, match="on_unknown is"):
+        world.shop().recommend("u0", on_unknown=value)
+    with pytest.raises(OptionError, match="exclude_seen is"):
+        flag("exclude_seen", value)
+
+
+def test_a_flag_may_be_spelt_as_numpy_and_sql_do():
+    assert [flag("a", value) for value in (np.True_, 1, 0, None)] == [True, True, False, False]
 
 
 def test_an_id_of_the_wrong_type_is_not_skipped():
