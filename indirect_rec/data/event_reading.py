@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from indirect_rec.data.cells import (
     is_blank,
     unread_rows,
 )
-from indirect_rec.data.event_columns import ROLES, find_roles, is_rating_name
+from indirect_rec.data.event_columns import ROLES, find_roles, is_rating_name, role_of
 from indirect_rec.data.events import Events, check_weights
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import id_array
@@ -40,6 +41,7 @@ def read_events(
     `is_rating` says what the model was trained on. The columns set `aside` are not looked at.
     """
     columns, roles = columns_and_roles(events, name, id_column, is_rating, aside)
+    read = events_of(columns, roles, name, is_rating)
     if (
         not is_rating
         and (weights := roles.get("weight", "weight")) != "weight"
@@ -52,7 +54,7 @@ def read_events(
             IndirectRecWarning,
             stacklevel=2,
         )
-    return events_of(columns, roles, name, is_rating)
+    return read
 
 
 def columns_and_roles(
@@ -80,10 +82,25 @@ def events_of(
     roles: dict[str, str],
     name: str,
     is_rating: bool,
-    has_gaps: bool = False,
+    is_file: bool = False,
     declared: Collection[str] = (),
 ) -> Events:
-    """`declared` roles were given their columns by the user, whatever those are called."""
+    """`declared` roles were given their columns by the user, whatever those are called.
+
+    A column that was only guessed from its name, and can't be read, is taken out of `roles`.
+    """
+
+    @contextmanager
+    def guessing(role: str) -> Iterator[None]:
+        try:
+            yield
+        except EventError as error:
+            # A rating is no guess if ratings are wanted. For a file, an option turns a column off.
+            if is_file or roles[role] == role or (is_rating and is_rating_name(roles[role])):
+                raise
+            message = f"The column {roles.pop(role)!r} isn't read as the {role}. {error}"
+            warnings.warn(message, IndirectRecWarning, stacklevel=2)
+
     users = id_array(columns[roles["user_id"]], f"the {name}' user_id")
     items = id_array(columns[roles["item_id"]], f"the {name}' {roles['item_id']}")
     if any(len(cells) != len(users) for cells in columns.values()):
@@ -92,15 +109,21 @@ def events_of(
     times = weights.copy()
     kinds = roles.get("kind")
     typed = kinds if "kind" in declared else None
-    shown = _shown(columns[kinds]) if kinds and not typed else np.zeros(len(users), bool)
+    shown = np.zeros(len(users), bool)
+    if kinds and not typed:
+        with guessing("kind"):
+            shown = _shown(columns[kinds])
     if column := roles.get("weight"):
-        weights = read_weights(columns[column], name, shown, has_gaps or column != "weight")
+        with guessing("weight"):
+            weights = read_weights(columns[column], name, shown, is_file or column != "weight")
     if column := roles.get("timestamp"):
         is_declared = "timestamp" in (name_key(column), *declared)
-        times = _times(columns[column], f"the {name}' {column}", is_declared)
+        with guessing("timestamp"):
+            times = _times(columns[column], f"the {name}' {column}", is_declared)
     others = {key: c for key, c in columns.items() if key == typed or key not in roles.values()}
     if others:
-        refusals = find_refusals(others, len(users), typed)
+        taken = (np.abs(weights) > 0) | ("kind" in roles and not typed)
+        refusals = find_refusals(others, taken, typed)
         if is_rating:  # A rating speaks for itself, and there is none that means "no".
             shown |= (refusals.shown | refusals.against) & np.isnan(weights)
         else:
@@ -152,7 +175,7 @@ def _times(cells: Any, name: str, is_declared: bool) -> NDArray[np.float64]:
     times = as_seconds(cells, name, EventError)
     if len(huge := times[np.abs(times) > LATEST_SECONDS]):
         raise EventError(f"{huge[0]:g} in {name} is too large for a time. Give Unix seconds.")
-    if is_declared or not len(small := times[(times >= 0) & (times < EARLIEST_REAL_SECONDS)]):
+    if is_declared or not len(small := times[np.abs(times) < EARLIEST_REAL_SECONDS]):
         return times
     if not np.isfinite(as_numbers(cells)).any():  # They are dates that happen to be about 1970.
         return times
@@ -183,8 +206,8 @@ def _unknown_kind(kind: Any) -> EventError:
 
 def _record_columns(events: Any, name: str) -> dict[str, Any]:
     if isinstance(events, Mapping | pd.Series):
-        names = map(column_name, events.keys())
-        users = "user_id" if "user_id" in events else find_roles(names, {}).get("user_id")
+        found = (key for key, _ in events.items() if role_of(column_name(key)) == "user_id")
+        users = "user_id" if "user_id" in events else next(found, None)
         if _is_column(events.get(users)) and not isinstance(events[users], tuple):
             size = len(events[users])
             return {
