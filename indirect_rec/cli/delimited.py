@@ -42,7 +42,9 @@ def read_delimited(
     # The shell passes a tab as two characters.
     separators = [separator.replace("\\t", "\t")] if separator else SEPARATORS
     start, separator = _find_header(top, id_keys, separators)
-    rows = _rows(chain(top[start:], text), start + 1, separator, escape)
+    # Files that were joined end to end each bring their byte-order mark.
+    lines = (line.removeprefix("\ufeff") for line in chain(top[start:], text))
+    rows = _rows(lines, start + 1, separator, escape)
     header = [cell.strip() for cell in next(rows)[1]]
     names = [_column_name(cell) for cell in header]
     if not any(name_key(name) in id_keys for name in names):

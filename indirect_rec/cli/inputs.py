@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from indirect_rec.cli.content import read_content
 from indirect_rec.cli.errors import FileError
 from indirect_rec.cli.files import read_file
 from indirect_rec.cli.ids import as_id_texts, is_integer
+from indirect_rec.cli.odd_rows import check_rows_are_data
 from indirect_rec.data.cells import is_blank
 from indirect_rec.data.event_columns import find_roles, is_rating_name, role_names
 from indirect_rec.data.event_reading import as_frame, events_of
@@ -65,6 +65,8 @@ class Reader:
             for role in ("user_id", "item_id"):
                 table[roles[role]] = as_id_texts(table[roles[role]])
             table = _with_both_ids(table, roles["user_id"], roles["item_id"], path)
+            for role in ("user_id", "item_id"):
+                check_rows_are_data(table[roles[role]], table.drop(columns=roles[role]), path)
             columns = dict(table.items())
             for role, kind in {"weight": "number", "timestamp": "date"}.items():
                 if role in roles:
@@ -98,7 +100,7 @@ class Reader:
         with _naming(path):
             table, ids = self._with_ids(path, "item_id", self.item_column)
             table = table.drop(columns=ids.name)
-            _check_rows_are_items(table, ids)
+            _check_rows_are_items(table, ids, path)
             spellings = {name_key(name): name for name in [*TIME_COLUMNS, *kinds]}
             items, columns = {"item_id": ids}, dict[str, Any](kinds)
             for found in table:
@@ -162,7 +164,7 @@ class Reader:
             elif name or role.endswith("_id"):
                 chosen[role] = _column(table, role, name)
         try:
-            roles = find_roles(table.columns, chosen, prefers_ratings=True)
+            roles = find_roles(table.columns, chosen, prefers_ratings=True, is_file=True)
         except EventError as error:
             option = OPTIONS[str(error.code).removeprefix("which_")]
             raise FileError(f"{error.problem} Name the right one with {option}.") from None
@@ -225,21 +227,16 @@ def _is_no_id(ids: pd.Series) -> pd.Series:
     return ids.isna() | ids.isin(words)
 
 
-def _check_rows_are_items(content: pd.DataFrame, ids: pd.Series) -> None:
+def _check_rows_are_items(content: pd.DataFrame, ids: pd.Series, path: Path) -> None:
     if (repeats := ids.duplicated()).any():
         rows = ids.index[ids == ids[repeats].iloc[0]]
         raise FileError(
             f"the id {ids[rows[0]]!r} is in rows {rows[0]} and {rows[1]}, and {repeats.sum():,} "
             f"rows repeat an id in all. {ONE_ROW_EACH}"
         )
-    last, others = ids.iloc[-1], ids.iloc[:-1]
-    if _is_total(last):
+    if _is_total(ids.iloc[-1]):
         raise FileError(f"row {ids.index[-1]} holds totals, not an item. Delete it.")
-    # A spreadsheet pads a closing note to the table's width.
-    is_odd = all(map(is_integer, others)) and not is_integer(last)
-    is_odd |= bool(re.search(r"\s", last)) and not others.str.contains(r"\s").any()
-    if is_odd and len(others) and content.iloc[-1].isna().all() and content.notna().any(axis=None):
-        raise FileError(f"row {ids.index[-1]} is only {last!r:.60}. Delete it, if it is a note.")
+    check_rows_are_data(ids, content, path)
 
 
 def _is_total(id_: str) -> bool:
