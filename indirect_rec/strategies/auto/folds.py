@@ -44,7 +44,9 @@ def make_folds(known: TrainingView, rng: np.random.Generator) -> list[Fold]:
     The others stay random even then: one stretch of time is too little to trust alone.
     """
     size = min(int(HIDDEN_SHARE * len(known.donors)), MAX_HIDDEN)
-    shuffled = rng.permutation(known.donors)
+    # Positions are in random order already, and much the same one after a retrain, so the settings
+    # don't jump with the luck of the draw. The similarity was tuned on the other end.
+    shuffled = known.donors[::-1]
     first = _newest(known, rng) or _at_random(known, shuffled[:size], rng)
     if not first:
         return []
@@ -69,7 +71,7 @@ def _newest(known: TrainingView, rng: np.random.Generator) -> Fold | None:
     cut = max(cut, np.quantile(known.times, MIN_PAST))
     if (is_absent := arrivals >= cut).mean() > 2 * HIDDEN_SHARE:
         return None
-    hidden = rng.permutation(known.donors[is_absent[known.donors]])[:MAX_HIDDEN]
+    hidden = known.donors[is_absent[known.donors]][-MAX_HIDDEN:]
     return _fold(known, hidden, is_absent, cut, rng)
 
 
