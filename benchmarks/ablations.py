@@ -41,11 +41,8 @@ def on_real_data(split: Split, embeddings: bool) -> dict[str, float]:
         "untuned": new_ndcg(trial, wrapped(strategy=Auto(tune=False))),
     }
     if embeddings:
-        texts = {
-            name: "embedding" for name, kind in rec.summary().columns.items() if kind == "text"
-        }
         start = time.perf_counter()
-        embedded = wrapped(columns=texts)
+        embedded = wrapped(embeddings=True)
         figures["embeddings, seconds to wrap"] = time.perf_counter() - start
         figures["embeddings"] = new_ndcg(trial, embedded)
     return figures | by_confidence(trial, rec)
