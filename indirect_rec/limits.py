@@ -9,3 +9,6 @@ MAX_LIST_LENGTH = 1_000_000  # `n`
 MAX_NESTING = 16  # lists within lists, in one cell or id
 MAX_INTEGER_BITS = 1023  # so that an integer has a value as a float
 MAX_SPARSE_CELLS = 250_000_000  # rows times columns of sparse content, which is stored dense
+MAX_WHERE_VALUES = 100_000  # in one filter
+MAX_BOOSTS = 64
+MAX_DIVERSIFIED = 2_000  # `n` with `diversity`, whose time grows with the square of it

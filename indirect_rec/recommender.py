@@ -14,14 +14,13 @@ from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, whole_n
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import BaseModel
 from indirect_rec.catalogue.dates import check_expiry
-from indirect_rec.data.ids import id_array, one_id
+from indirect_rec.data.ids import IdMap, id_array, one_id
 from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.reading import read_table
 from indirect_rec.lists.audience import audience
 from indirect_rec.lists.candidates import Candidates
 from indirect_rec.lists.eligibility import (
     NO_KEYS,
-    excluded_keys,
     open_places,
     read_candidates,
     read_filter,
@@ -29,7 +28,8 @@ from indirect_rec.lists.eligibility import (
 from indirect_rec.lists.explanation import Explanation, explain
 from indirect_rec.lists.filters import Filter
 from indirect_rec.lists.policies.contract import Policy
-from indirect_rec.lists.query import ListQuery, read_policies
+from indirect_rec.lists.policies.reading import read_policies
+from indirect_rec.lists.query import ListQuery
 from indirect_rec.lists.results import ManyRecommendations, Recommendations
 from indirect_rec.lists.similar import similar_items
 from indirect_rec.model.history_encoder import HistoryEncoder
@@ -39,7 +39,7 @@ from indirect_rec.model.term import TermSettings
 from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.ranker.contract import RankSignal
-from indirect_rec.serving import writes
+from indirect_rec.serving import edits, forgetting, writes
 from indirect_rec.serving.fingerprint import as_state, for_serving
 from indirect_rec.serving.live import Head, Live
 from indirect_rec.serving.options import Options
@@ -52,11 +52,12 @@ from indirect_rec.users.batching import batch_of
 from indirect_rec.users.interview import representative_items, representative_users
 from indirect_rec.wrapping.fitting import fit
 from indirect_rec.wrapping.other_users import with_users
-from indirect_rec.wrapping.profiles import with_profiles
-from indirect_rec.wrapping.rewrapping import refit
+from indirect_rec.wrapping.profiles import with_fresh_profiles, with_profiles
+from indirect_rec.wrapping.rewrapping import refit, without_forgotten
 from indirect_rec.wrapping.training import Training
 
 Clock = Callable[[], float]
+Where = Mapping[str, Any] | Filter
 Path = str | os.PathLike[str]
 
 
@@ -113,13 +114,17 @@ def wrap(
     now = clock()
     check_expiry(table, now)
     state = with_profiles(fit(training, table, options, now), training, users, now)
-    return Recommender(Live(Head(state)), clock)
+    return Recommender(_live(state), clock)
 
 
 def load(path: Path, model: Any = None, *, clock: Clock = time.time) -> Recommender:
     """Open a saved folder, memory-mapped. Only a predict-function model must be passed again."""
     saved, checkout = storage.read(path)
-    return Recommender(Live(Head(for_serving(as_state(saved), model), checkout)), clock)
+    return Recommender(_live(for_serving(as_state(saved), model), checkout), clock)
+
+
+def _live(state: State, checkout: storage.Checkout | None = None) -> Live:
+    return Live(Head(with_fresh_profiles(state), checkout), with_fresh_profiles)
 
 
 class Recommender:
@@ -137,7 +142,7 @@ class Recommender:
 
         Changes to either don't reach the other. The copy is not tied to a saved folder.
         """
-        return Recommender(Live(Head(self.state)), clock or self._clock)
+        return Recommender(_live(self.state), clock or self._clock)
 
     def with_users(
         self,
@@ -154,7 +159,7 @@ class Recommender:
         """
         check_on_unknown(on_unknown, "skip", "fallback")
         state = with_users(self.state, user_ids, vectors, interactions, on_unknown, self._clock())
-        return Recommender(Live(Head(state)), self._clock)
+        return Recommender(_live(state), self._clock)
 
     @property
     def clock(self) -> Clock:
@@ -247,9 +252,13 @@ class Recommender:
         *,
         history: Any = None,
         candidates: Any = None,
-        where: Filter | None = None,
+        where: Where | None = None,
         exclude: Any = None,
         exclude_seen: bool = True,
+        max_per: Mapping[str, int] | None = None,
+        diversity: float | None = None,
+        boost: Sequence[tuple[Where, float]] | None = None,
+        max_showings: int | None = None,
         new_share: float | None = None,
         explore: Any = None,
         policies: Sequence[Policy] | None = None,
@@ -260,10 +269,11 @@ class Recommender:
 
         `history` lists item ids, or maps them to weights, and adds to the user's stored history
         for this call. `new_share` is the least share of the list that goes to new items.
-        `ranking="score"` orders the list by `score` alone, in place of the ranker.
+        `ranking="score"` orders the list by `score` alone, in place of the ranker. docs/rules.md
+        describes `where`, `max_per`, `diversity`, `boost` and `max_showings`.
         """
-        policies = read_policies(policies, new_share, explore)
-        query = self._query(n, candidates, where, exclude_seen, policies, ranking, on_unknown)
+        rules = max_showings, boost, diversity, policies, max_per, new_share, explore
+        query = self._query(n, candidates, where, exclude_seen, rules, ranking, on_unknown)
         return query.for_one(query.directory.one(user, history, on_unknown), exclude)
 
     def recommend_many(
@@ -273,9 +283,13 @@ class Recommender:
         *,
         history: Any = None,
         candidates: Any = None,
-        where: Filter | None = None,
+        where: Where | None = None,
         exclude: Any = None,
         exclude_seen: bool = True,
+        max_per: Mapping[str, int] | None = None,
+        diversity: float | None = None,
+        boost: Sequence[tuple[Where, float]] | None = None,
+        max_showings: int | None = None,
         new_share: float | None = None,
         explore: Any = None,
         policies: Sequence[Policy] | None = None,
@@ -283,8 +297,8 @@ class Recommender:
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
         """`recommend` for each user. `history`, `candidates` and `exclude` may be per user."""
-        policies = read_policies(policies, new_share, explore)
-        query = self._query(n, None, where, exclude_seen, policies, ranking, on_unknown)
+        rules = max_showings, boost, diversity, policies, max_per, new_share, explore
+        query = self._query(n, None, where, exclude_seen, rules, ranking, on_unknown)
         return query.for_many(users, history, candidates, exclude, on_unknown)
 
     def _query(
@@ -293,11 +307,14 @@ class Recommender:
         candidates: Any,
         where: Any,
         exclude_seen: bool,
-        policies: tuple[Policy, ...],
+        rules: tuple[Any, ...],
         ranking: Ranking | None,
         on_unknown: OnUnknown,
+        state: State | None = None,
     ) -> ListQuery:
-        state = self.state
+        """`rules` are the arguments of `read_policies`, if there are any."""
+        state = state or self.state
+        policies = read_policies(state.items, *rules) if rules else ()
         check_on_unknown(on_unknown, "skip", "fallback")
         n, where = whole_number("n", n, 0), read_filter(state.items, candidates, where, on_unknown)
         now, seed = self._clock(), state.options.seed
@@ -311,26 +328,33 @@ class Recommender:
         item: Any,
         n: int = 10,
         *,
+        user: Id | None = None,
         candidates: Any = None,
-        where: Filter | None = None,
+        where: Where | None = None,
         exclude: Any = None,
+        exclude_seen: bool = True,
+        max_per: Mapping[str, int] | None = None,
+        diversity: float | None = None,
+        boost: Sequence[tuple[Where, float]] | None = None,
+        max_showings: int | None = None,
+        new_share: float | None = None,
+        explore: Any = None,
+        policies: Sequence[Policy] | None = None,
+        ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
-        """The known and new items most like this one in content, scored by cosine."""
-        state, now = self.state, self._clock()
-        check_on_unknown(on_unknown, "skip")
-        filters = (
-            read_filter(state.items, candidates, where, on_unknown),
-            excluded_keys(state.items, exclude),
-        )
-        return similar_items(
-            state.catalogue,
-            state.known.index.exact,
-            state.items.find(item, now),
-            whole_number("n", n, 0),
-            *filters,
-            now,
-        )
+        """The items most related to this one, by content and by what users choose with it.
+
+        `ranking="score"` goes by the cosine of the content alone. `user` is whoever is looking,
+        for `exclude_seen`, `max_showings` and `explore`; it doesn't change the order.
+        """
+        rules = max_showings, boost, diversity, policies, max_per, new_share, explore
+        state = self.state
+        query = self._query(n, candidates, where, exclude_seen, rules, ranking, on_unknown, state)
+        viewer = None if user is None else state.users.one(user, None, on_unknown)
+        by_behaviour = (ranking or state.options.ranking) == "auto"
+        found = state.items.find(item, query.now)
+        return similar_items(query, found, viewer, exclude, by_behaviour)
 
     def recommend_users(
         self,
@@ -356,11 +380,13 @@ class Recommender:
         check_on_unknown(on_unknown, "skip")
         return read_candidates(self.state.items, ids, on_unknown)
 
-    def representative_items(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
+    def representative_items(
+        self, n: int = 10, *, candidates: Any = None, where: Where | None = None
+    ) -> list[Id]:
         """The known items to ask a new user about. Pass `Answers({...})` as the user afterwards."""
         state = self.state
-        where = read_filter(state.items, candidates, None, "error")
-        keys = state.catalogue.keys(open_places(state.catalogue, self._clock(), where, NO_KEYS))
+        chosen = read_filter(state.items, candidates, where, "error")
+        keys = state.catalogue.keys(open_places(state.catalogue, self._clock(), chosen, NO_KEYS))
         return state.known.ids.ids[
             representative_items(state.known, whole_number("n", n, 0), keys)
         ].tolist()
@@ -404,6 +430,16 @@ class Recommender:
             writes.check_times(self.state, records, now)
             self._live.commit(writes.add(self.state, records, now), now, records=records)
 
+    def update_items(
+        self, items: Any, *, id_column: str | None = None, on_unknown: OnUnknown = "error"
+    ) -> None:
+        """Change some fields of stored items, and keep the rest. In a record, None clears one."""
+        check_on_unknown(on_unknown, "skip")
+        with self._live.lock:
+            now = self._clock()
+            read = edits.read_edits(self.state, items, id_column, on_unknown, now)
+            self._live.commit(edits.update(self.state, read, now), now, edits=read)
+
     def remove_items(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
         """Stop recommending items. They still count in histories and as donors."""
         check_on_unknown(on_unknown, "skip")
@@ -429,6 +465,20 @@ class Recommender:
             self._live.commit(state, now, events=read)
         return counts
 
+    def forget_users(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
+        """Erase these users' ids, vectors, profiles and events, from the folder at the next save.
+
+        A `rewrap` doesn't bring them back. docs/rules.md says what only a retrain can remove.
+        """
+        check_on_unknown(on_unknown, "skip")
+        gone = IdMap(id_array(ids, "ids"))
+        with self._live.lock:
+            state, now = self.state, self._clock()
+            forgetting.check_users(state, gone.ids, on_unknown)
+            hashed = state.forgotten.newly(gone.ids, now)
+            state = forgetting.forget(state, hashed, lambda users: gone.rows(users) >= 0)
+            self._live.commit(state, now, forgotten=hashed)
+
     def rewrap(
         self,
         model: Any,
@@ -449,6 +499,7 @@ class Recommender:
         def fitted(old: State) -> State:
             now = self._clock()
             training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
+            training = without_forgotten(training, old)
             users = options.pop("users", old.profiles and old.profiles.table)
             changed = old.options.changed(options)
             state = refit(old, training, changed, trained_until, keep_settings, now)
@@ -475,10 +526,12 @@ class Recommender:
         checkout = self._live.head.checkout
         return checkout.version if checkout else 0
 
-    def item_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
+    def item_vectors(
+        self, ids: Iterable[Id] | None = None, *, where: Where | None = None
+    ) -> Vectors:
         """Live items as vectors, whose products with `user_vectors` are scores less `history`."""
         state = self.state
-        return item_vectors(state.scorer, state.users, ids, self._clock())
+        return item_vectors(state.scorer, state.users, ids, where, self._clock())
 
     def user_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
         """Users as vectors; by default, all that the base model has a row for."""

@@ -81,7 +81,7 @@ class Catalogue:
 
     def gather(self, places: Places, column: Callable[[Entries], Any]) -> Any:
         """These places' rows of one column, or of a group of columns such as `entries.scoring`."""
-        return self._gather(places, [column(segment.entries) for segment in self.segments])
+        return self.pick(places, [column(segment.entries) for segment in self.segments])
 
     def keys(self, places: Places) -> Keys:
         if len(self.segments) == 1:
@@ -115,7 +115,7 @@ class Catalogue:
         return np.where(places >= 0, stored, otherwise)
 
     def is_removed(self, places: Places) -> Mask:
-        return self._gather(places, list(self.status)) != LIVE
+        return self.pick(places, list(self.status)) != LIVE
 
     def is_live(self, places: Places, now: float) -> Mask:
         return ~self.is_removed(places) & (self.gather(places, lambda e: e.expires) > now)
@@ -237,7 +237,8 @@ class Catalogue:
             if len(which := (numbers == number).nonzero()[0]):
                 yield number, which, places[which] - self.starts[number]
 
-    def _gather(self, places: Places, columns: list[Any]) -> Any:
+    def pick(self, places: Places, columns: list[Any]) -> Any:
+        """These places' rows, given a column for each segment."""
         if len(columns) == 1 or not len(places):
             return taken(columns[0], places)
         if len(places) == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
@@ -14,6 +15,7 @@ import pandas as pd
 
 from indirect_rec.cli.inputs import Reader
 from indirect_rec.content.kinds import KINDS
+from indirect_rec.errors import quoted
 
 Command = Callable[..., Any]
 
@@ -47,6 +49,59 @@ def _column_kind(text: str) -> tuple[str, str]:
     if not name or kind not in KINDS:
         raise ValueError(f"{text!r} is not NAME=KIND, with a kind from {', '.join(KINDS)}.")
     return name, kind
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError(
+            f"{quoted(text)} is not JSON. Quote it for the shell, as in "
+            """'{"price": {"lt": 20}}'."""
+        ) from None
+
+
+def _cap(text: str) -> tuple[str, int]:
+    name, _, most = text.rpartition("=")
+    if not name or not most.isdecimal():
+        raise ValueError(f"{text!r} is not COLUMN=N, as in brand=2.")
+    return name, int(most)
+
+
+def rules(command: Command) -> Command:
+    """The rules of a list, under the names that Python has for them."""
+    repeated: dict[str, Any] = {"multiple": True}
+    for flag, settings, text in reversed(
+        [
+            (
+                "--where",
+                {"type": _json, "metavar": "JSON"},
+                "Only the items that pass this filter.",
+            ),
+            (
+                "--max-per",
+                repeated | {"type": _cap, "metavar": "COLUMN=N", "callback": _as_dict},
+                "At most N items for each value. Repeatable.",
+            ),
+            ("--diversity", {"type": SHARE, "metavar": "X"}, "From 0 to 1: favour variety."),
+            (
+                "--boost",
+                repeated | {"type": (_json, float), "metavar": "JSON X"},
+                "Lift the items that pass a filter by X. Repeatable.",
+            ),
+            (
+                "--max-showings",
+                {"type": click.IntRange(1), "metavar": "N"},
+                "Rest what a user was shown N times.",
+            ),
+        ]
+    ):
+        click.option(flag, help=text, **settings)(command)
+    return command
+
+
+def _as_dict(_context: Any, _option: Any, pairs: Any) -> dict[str, Any]:
+    return dict(pairs)
 
 
 _NAMED: dict[str, Any] = {"metavar": "NAME"}
@@ -100,7 +155,7 @@ column = click.option(
     type=_column_kind,
     multiple=True,
     metavar="NAME=KIND",
-    callback=lambda _context, _option, pairs: dict(pairs),
+    callback=_as_dict,
     help=f"Read a column as one of: {', '.join(KINDS)}. Repeatable.",
 )
 min_weight = click.option(

@@ -14,7 +14,7 @@ from indirect_rec.cli.cells import SETTLED_BY
 from indirect_rec.cli.demo import demo
 from indirect_rec.cli.evaluating import evaluate
 from indirect_rec.cli.serving import explain, recommend, score
-from indirect_rec.cli.writing import add, wrap
+from indirect_rec.cli.writing import add, forget, update, wrap
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 
 # The library's remedies name Python arguments. These take their place, by the error's code.
@@ -27,14 +27,14 @@ REMEDIES = {
     "no_content": "Add content such as a title or tags, or name a kind: --column title=text.",
     "seen_unknown": "Pass wrap --interactions, or accept repeats with --include-seen.",
     "stray_cell": "Correct it, or leave the cell empty.",
-    "unknown_item": "Check the id. `add` takes new items, and `recommend` has --on-unknown.",
+    "unknown_item": "Check the id. `add` takes new items, and --on-unknown skips others.",
     "unknown_kind": "Use click or shown, or add --kind-column kind to read other words.",
-    "unknown_user": "Check the id. `recommend` has --on-unknown.",
+    "unknown_user": "Check the id. `recommend` and `forget` have --on-unknown.",
     "user_without_row": "Pass --user-ids in row order.",
 }
 
 
-@click.group(commands=[add, demo, evaluate, explain, recommend, score, wrap])
+@click.group(commands=[add, demo, evaluate, explain, forget, recommend, score, update, wrap])
 @click.version_option(package_name="indirect-rec")
 def program() -> None:
     """Score and recommend new items with a trained recommender that has never seen them.

@@ -64,6 +64,7 @@ def score(
 @click.option("--users", "user_file", type=options.INPUT, help="A table of user ids.")
 @click.option("-n", type=click.IntRange(1), default=10, show_default=True, metavar="N")
 @click.option("--new-share", type=options.SHARE, metavar="SHARE", help="Reserve it for new items.")
+@options.rules
 @options.ranking(None)
 @click.option("--candidates", type=options.INPUT, help="A table of the only items to offer.")
 @click.option("--exclude", type=options.INPUT, help="A table of items never to offer.")
@@ -89,7 +90,8 @@ def recommend(
 ) -> None:
     """Write the best items for some users, or for all of the model's."""
     rec = load(folder)
-    schema, columns = rec.schema, rec.schema.columns
+    schema = rec.schema
+    columns = [*schema.columns, *sorted(rec.state.catalogue.column_names - {*schema.columns})]
     by_key = {name_key(name): name for name in columns}
     shown = {name: name if name in columns else by_key.get(name_key(name), name) for name in show}
     if unknown := [name for name in shown.values() if name not in columns]:
@@ -97,13 +99,14 @@ def recommend(
     for name, path in {"candidates": candidates, "exclude": exclude}.items():
         if path:
             settings[name] = typed_like(_listed(reader, path, "item_id"), schema.item_ids)
-    settings["exclude_seen"] = not include_seen
+    settings["exclude_seen"], settings["boost"] = not include_seen, settings["boost"] or None
 
-    ids: Any = schema.user_ids
+    ids: Any = schema.user_ids[~schema.is_forgotten]
     if users or user_file:
         listed = [*users, *(_listed(reader, user_file, "user_id") if user_file else ())]
         ids = typed_like(dict.fromkeys(listed), schema.user_ids)
-        rec.recommend_many(ids, 0, **settings)  # An unknown user stops it before any output.
+    # An unknown user or a bad rule stops it before any output.
+    rec.recommend_many(ids if users or user_file else [], 0, **settings)
 
     def batches() -> Iterator[pd.DataFrame]:
         size = max(1, ROWS_AT_ONCE // n)

@@ -1,4 +1,4 @@
-"""The commands that write a saved folder: `wrap` and `add`."""
+"""The commands that write a saved folder: `wrap`, `add`, `update` and `forget`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from filelock import FileLock, Timeout
 
 from indirect_rec import recommender
-from indirect_rec.arguments import Ranking
+from indirect_rec.arguments import OnUnknown, Ranking
 from indirect_rec.cli import options
 from indirect_rec.cli.ids import integers_where_possible, typed_alike, typed_like
 from indirect_rec.cli.inputs import Reader
@@ -29,6 +29,7 @@ from indirect_rec.storage.manifest import MANIFEST
 LOCK = "command.lock"
 
 log = logging.getLogger(__name__)
+_on_unknown = click.option("--on-unknown", type=click.Choice(["error", "skip"]), default="error")
 
 
 @click.command()
@@ -99,6 +100,35 @@ def add(folder: Path, items: Path, reader: Reader) -> None:
         rec.add_items(records)
         rec.save(folder)
     click.echo(f"Added or replaced {len(records):,} items. Now {rec.summary().headline}.")
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("items", type=options.INPUT)
+@_on_unknown
+@options.reads_files(interactions=False)
+def update(folder: Path, items: Path, on_unknown: OnUnknown, reader: Reader) -> None:
+    """Change some fields of the items in FOLDER. An empty cell changes nothing."""
+    with _sole_writer(folder):
+        rec = recommender.load(folder)
+        records = read_item_file(rec, items, reader)
+        rec.update_items(records, id_column="item_id", on_unknown=on_unknown)
+        rec.save(folder)
+    n_stored = sum(rec.has_item(id_, departed=True) for id_ in records["item_id"])
+    click.echo(f"Updated {n_stored:,} items.")
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("users", nargs=-1, required=True)
+@_on_unknown
+def forget(folder: Path, users: tuple[str, ...], on_unknown: OnUnknown) -> None:
+    """Erase users from FOLDER: their ids, vectors, profiles and events."""
+    with _sole_writer(folder):
+        rec = recommender.load(folder)
+        rec.forget_users(typed_like(users, rec.schema.user_ids), on_unknown=on_unknown)
+        rec.save(folder)
+    click.echo(f"Now {rec.summary().headline}.")
 
 
 def read_item_file(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:

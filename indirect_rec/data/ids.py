@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Id, Rows
+from indirect_rec.arrays import Id, Mask, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.errors import IdError, examples, quoted
 from indirect_rec.limits import MAX_INTEGER_BITS, MAX_NESTING
 from indirect_rec.parts import part
 
 _ID_TYPES = (int, str, float, bytes, UUID, date, tuple)
+# A row whose id was erased has this plus its number in place of one.
+FIRST_PLACEHOLDER = 1 - 2**63
 
 
 @part("id_map")
@@ -45,6 +47,13 @@ class IdMap:
         rows = np.full(ids.max() + 2, -1)
         rows[ids] = np.arange(len(ids))
         return rows
+
+    @lazy
+    def is_vacant(self) -> Mask:
+        return np.asarray(self.ids == FIRST_PLACEHOLDER + np.arange(len(self)), bool)
+
+    def vacated(self, is_gone: Mask) -> IdMap:
+        return IdMap(np.where(is_gone, FIRST_PLACEHOLDER + np.arange(len(self)), self.ids))
 
     def row(self, id_: Id) -> int:
         """The id's row, or -1."""

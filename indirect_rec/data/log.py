@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, fields
 from itertools import takewhile
 from operator import is_
@@ -15,7 +16,7 @@ from indirect_rec.arrays import Floats, Id, Mask, Rows
 from indirect_rec.caching import derived, lazy
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
-from indirect_rec.data.ids import IdMap
+from indirect_rec.data.ids import IdMap, id_array
 from indirect_rec.data.run_sums import has_sums, inherit_sums
 from indirect_rec.numerics.sparse import offsets
 from indirect_rec.numerics.tiers import first_to_merge
@@ -29,7 +30,7 @@ SHORT_RUN = 256
 
 
 class _Groups(NamedTuple):
-    """The rows of one run's clicks, by user or by item, and then by time."""
+    """The rows of one run's clicks or impressions, by user or by item, and then by time."""
 
     ids: IdMap
     numbers: dict[Id, int]
@@ -37,8 +38,8 @@ class _Groups(NamedTuple):
     rows: Rows
 
     @classmethod
-    def of(cls, run: Events, column: NDArray[Any]) -> _Groups:
-        rows = (~run.shown).nonzero()[0]
+    def of(cls, run: Events, column: NDArray[Any], shown: bool = False) -> _Groups:
+        rows = (run.shown == shown).nonzero()[0]
         codes, distinct = pd.factorize(column[rows])
         # NumPy sorts 16-bit integers by radix, which is several times faster.
         keys = codes.astype(np.uint16) if len(distinct) <= 1 << 16 else codes
@@ -52,6 +53,10 @@ def _by_user(run: Events) -> _Groups:
 
 def _by_item(run: Events) -> _Groups:
     return _Groups.of(run, run.items)
+
+
+def _shown_by_user(run: Events) -> _Groups:
+    return _Groups.of(run, run.users, shown=True)
 
 
 class Clicks(NamedTuple):
@@ -130,6 +135,15 @@ class EventLog:
         order = np.concatenate([run.times[rows] for run, rows in found]).argsort(kind="stable")
         items = np.concatenate([run.items[rows] for run, rows in found])
         return items[order], np.concatenate([run.weights[rows] for run, rows in found])[order]
+
+    def shown_to(self, user: Id, least: int) -> NDArray[Any]:
+        """The items that have at least this many impressions for the user."""
+        counts: Counter[Id] = Counter()
+        for run in self.runs:
+            _, groups, starts, rows = derived(run, _shown_by_user)
+            if (group := groups.get(user)) is not None:
+                counts.update(run.items[rows[starts.item(group) : starts.item(group + 1)]].tolist())
+        return id_array([item for item, count in counts.items() if count >= least], "the log")
 
     def clicks_on(self, items: NDArray[Any], most: int) -> Clicks | None:
         """Every click on these items, or None if there are more than `most`."""

@@ -86,13 +86,15 @@ class ImplicitStandIn:
         filter_items: Any = None,
         items: Any = None,
     ) -> tuple[Rows, Floats]:
-        """Return the items most like these in content. As in implicit, each heads its own list."""
+        """Return the items most like these. As in implicit, each heads its own list."""
         if recalculate_item:
             raise OptionError("recalculate_item is not supported. Give the events to observe().")
         filtered, candidates = self._item_ids(filter_items, "filter_items"), self._candidates(items)
         n, lists = whole_number("N", N, 0), []
         for item in self._item_ids(itemid, "itemid"):
-            others = self.rec.similar_items(item, n, candidates=candidates, exclude=filtered)
+            others = self.rec.similar_items(
+                item, n, candidates=candidates, exclude=filtered, ranking=self._ranking
+            )
             ids, scores = others.ids, others.scores.tolist()
             if item not in filtered and (candidates is None or candidates.ids.row(item) >= 0):
                 ids, scores = [item, *ids], [1.0, *scores]

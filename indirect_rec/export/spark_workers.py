@@ -10,6 +10,7 @@ import numpy as np
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import Factors
+from indirect_rec.data.ids import id_array
 from indirect_rec.extras import import_extra
 from indirect_rec.recommender import Recommender
 
@@ -31,6 +32,8 @@ def user_vectors(snapshot: Recommender, users: Any) -> Any:
 
 
 def recommend(snapshot: Recommender, users: Any, n: int, **options: Any) -> Any:
+    is_forgotten = snapshot.state.are_forgotten(id_array(users["user_id"].to_pylist(), "users"))
+    users = users.filter(~is_forgotten)
     rec = _with_users(snapshot, users, options.get("on_unknown", "error"))
     frame = rec.recommend_many(users["user_id"].to_pylist(), n, **options).to_frame()
     if not rec.schema.has_integer_item_ids:

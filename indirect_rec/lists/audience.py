@@ -61,9 +61,11 @@ def audience(
 
 
 def _everyone(directory: UserDirectory) -> Users:
-    ids = directory.ids.ids
-    if directory.log.runs:
-        met = pd.unique(np.concatenate([users.ids for users in directory.log.clickers]))
+    ids, others = directory.ids.ids, [users.ids for users in directory.log.clickers]
+    if directory.profiles:
+        others.append(directory.profiles.table.ids)
+    if others:
+        met = pd.unique(np.concatenate(others))
         ids = np.concatenate([ids, met[directory.ids.rows(met) < 0]])
     rows = np.arange(len(ids))
     return Users(ids, np.where(rows < len(directory.ids), rows, -1), None)

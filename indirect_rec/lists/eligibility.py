@@ -11,9 +11,10 @@ from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Keys, Places
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.data.ids import id_array
-from indirect_rec.errors import OptionError, quoted
+from indirect_rec.errors import OptionError
 from indirect_rec.lists.candidates import Candidates
 from indirect_rec.lists.filters import Both, Filter
+from indirect_rec.lists.where import read_where
 from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.scoring.lookup import ItemLookup
 from indirect_rec.users.directory import UserDirectory, Users
@@ -24,8 +25,7 @@ NO_KEYS: Keys = np.zeros(0, np.int32)
 def read_filter(
     items: ItemLookup, candidates: Any, where: Any, on_unknown: OnUnknown
 ) -> Filter | None:
-    if not (where is None or isinstance(where, Filter)):
-        raise OptionError(f"where is {quoted(where)}. Give a Filter.")
+    where = read_where(where, items)
     if candidates is None:
         return where
     if not isinstance(candidates, Candidates):
@@ -53,8 +53,9 @@ def open_places(
     if where is None:
         places = catalogue.live_places(now)
     else:
-        segments = zip(catalogue.segments, catalogue.starts, strict=False)
-        places = np.concatenate([start + where.select(each).rows for each, start in segments])
+        segments = list(zip(catalogue.segments, catalogue.starts, strict=False))[only_new:]
+        pieces = [start + where.select(each).rows for each, start in segments]
+        places = np.concatenate([np.zeros(0, int), *pieces])
         places = places[catalogue.is_live(places, now)]
     if len(excluded) or only_new:
         keys, first_key = catalogue.keys(places), len(catalogue.segments[0]) if only_new else 0

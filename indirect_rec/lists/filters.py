@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from indirect_rec.arrays import Mask, Rows
+from indirect_rec.arrays import Floats, Mask, Places, Rows
 from indirect_rec.caching import lazy
-from indirect_rec.catalogue.entries import ItemScoring, Segment
+from indirect_rec.catalogue.catalogue import Catalogue
+from indirect_rec.catalogue.entries import Entries, Segment
 from indirect_rec.catalogue.mips import MipsIndex
 from indirect_rec.data.table import Table
 from indirect_rec.errors import OptionError, quoted
+
+# Up to this share of a segment gets an index of its own, which copies its vectors. A search for
+# more than that is hardly slower in the segment's index.
+OWN_INDEX_SHARE = 0.4
 
 
 class Filter(ABC):
@@ -32,9 +37,16 @@ class Filter(ABC):
 
     def select(self, segment: Segment) -> Selection:
         if (selection := self._selections.get(segment)) is None:
-            selection = Selection(segment.entries.scoring, self._rows(segment))
+            selection = Selection(segment.entries, self._rows(segment))
             self._selections[segment] = selection
         return selection
+
+    def passes(self, catalogue: Catalogue, places: Places) -> Mask:
+        return catalogue.pick(places, [self.select(each).is_allowed for each in catalogue.segments])
+
+    def count(self, catalogue: Catalogue) -> int:
+        """The number of entries that pass, live or not."""
+        return sum(len(self.select(segment).rows) for segment in catalogue.segments)
 
     def _rows(self, segment: Segment) -> Rows:
         allowed = np.asarray(self.allowed(segment.entries.records))
@@ -54,31 +66,69 @@ class Filter(ABC):
 class Selection:
     """The rows of one segment that pass a filter, with the means to search only those."""
 
-    scoring: ItemScoring
+    entries: Entries
     rows: Rows
+    memo: dict[str, Any] = field(default_factory=dict)  # for a list to keep work with the filter
 
     @lazy
     def is_allowed(self) -> Mask:
-        return np.bincount(self.rows, minlength=len(self.scoring)) > 0
+        is_allowed = np.zeros(len(self.entries), bool)
+        is_allowed[self.rows] = True
+        return is_allowed
+
+    def searchable(self, segment: Segment, by_popularity: bool) -> tuple[MipsIndex, Floats]:
+        """An index, and times of expiry by which the rows that don't pass have all expired."""
+        if len(self.rows) > OWN_INDEX_SHARE * len(segment):
+            return segment.by_popularity if by_popularity else segment.mips, self._expires
+        return self._by_popularity if by_popularity else self._mips, self.entries.expires
+
+    def within(self, other: Selection) -> Selection:
+        if (shared := self._shared.get(other)) is None:
+            rows = self.rows[other.is_allowed[self.rows]]
+            shared = self._shared[other] = Selection(self.entries, rows)
+        return shared
 
     @lazy
-    def mips(self) -> MipsIndex:
-        return self.scoring.mips(False, self.rows)
+    def others(self) -> Selection:
+        return Selection(self.entries, np.flatnonzero(~self.is_allowed))
 
     @lazy
-    def by_popularity(self) -> MipsIndex:
-        return self.scoring.mips(True, self.rows)
+    def _expires(self) -> Floats:
+        return np.where(self.is_allowed, self.entries.expires, -np.inf)
+
+    @lazy
+    def _mips(self) -> MipsIndex:
+        return self.entries.scoring.mips(False, self.rows)
+
+    @lazy
+    def _by_popularity(self) -> MipsIndex:
+        return self.entries.scoring.mips(True, self.rows)
+
+    @lazy
+    def _shared(self) -> WeakKeyDictionary[Selection, Selection]:
+        return WeakKeyDictionary()
 
 
 @dataclass(eq=False)
 class Both(Filter):
+    """Like `Not`, it keeps its answers with those of its parts, so it can be made for each call."""
+
     first: Filter
     second: Filter
 
     def allowed(self, records: Table) -> Mask:
         return self.first.allowed(records) & self.second.allowed(records)
 
-    def _rows(self, segment: Segment) -> Rows:
-        return np.intersect1d(
-            self.first.select(segment).rows, self.second.select(segment).rows, assume_unique=True
-        )
+    def select(self, segment: Segment) -> Selection:
+        return self.first.select(segment).within(self.second.select(segment))
+
+
+@dataclass(eq=False)
+class Not(Filter):
+    other: Filter
+
+    def allowed(self, records: Table) -> Mask:
+        return ~self.other.allowed(records)
+
+    def select(self, segment: Segment) -> Selection:
+        return self.other.select(segment).others

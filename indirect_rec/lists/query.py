@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from indirect_rec.arguments import OnUnknown, objects
+from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Keys, Mask, Rows
 from indirect_rec.catalogue.entries import FALLBACK, SOURCES
 from indirect_rec.lists.eligibility import (
@@ -19,8 +19,6 @@ from indirect_rec.lists.eligibility import (
 )
 from indirect_rec.lists.filters import Filter
 from indirect_rec.lists.policies.contract import Policy
-from indirect_rec.lists.policies.exploration import as_exploration
-from indirect_rec.lists.policies.quota import Quota
 from indirect_rec.lists.ranked import RankedRequest
 from indirect_rec.lists.request import REASONS, Lists, Request
 from indirect_rec.lists.results import ManyRecommendations, Recommendations
@@ -37,14 +35,6 @@ RANKED_CHUNK = 128
 
 # The lengths of some lists, then their ids, scores, sources and reasons, end to end.
 _Flat = tuple[Rows, NDArray[Any], Floats, Rows, Rows]
-
-
-def read_policies(policies: Any, new_share: float | None, explore: Any) -> tuple[Policy, ...]:
-    """The caller's own policies come first, so that the quota and exploration still hold."""
-    chosen = () if policies is None else objects("policies", policies, Policy, "Policy")
-    if new_share is not None:
-        chosen += (Quota(new_share),)
-    return chosen if explore is None else (*chosen, as_exploration(explore))
 
 
 @dataclass(eq=False, repr=False)
@@ -114,13 +104,17 @@ class ListQuery:
     ) -> tuple[Lists, Mask]:
         """The users' lists, and which users got the fallback."""
         request = self.request(users, excluded, exclusions)
-        batch = request.users
-        if not self.policies:
-            return request.top(self.n), batch.is_fallback
+        return self.served(request), request.users.is_fallback
+
+    def served(self, request: Request) -> Lists:
+        if not (self.policies and len(request.user_ids)):
+            return request.top(self.n)
+        for policy in self.policies:
+            request = policy.prepare(request)
         lists = request.top(self._depth())
         for policy in self.policies:
             lists = policy.apply(lists, request)
-        return lists.where(lists.places >= 0).first(self.n), batch.is_fallback
+        return lists.where(lists.places >= 0).first(self.n)
 
     def request(self, users: Users, excluded: Keys, exclusions: list[Keys] | None) -> Request:
         directory = self.directory

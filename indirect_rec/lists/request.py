@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,43 @@ class Lists(NamedTuple):
     def beside(self, other: Lists) -> Lists:
         return Lists(*map(np.hstack, zip(self, other, strict=True)))
 
+    def in_order(self) -> Lists:
+        return self.take(np.argsort(-self.scores, axis=1, kind="stable"))
+
+
+class Lift(Protocol):
+    """A policy that changes the scores themselves, so that every other policy ranks by it."""
+
+    def top(self, request: Request, n: int, only_new: bool) -> Lists: ...
+
+    def lifted(self, request: Request, lists: Lists) -> Lists: ...
+
+
+class Tally(Protocol):
+    """What one list holds so far, against a cap."""
+
+    def admits(self, place: int) -> bool:
+        """Count the item in, if it fits."""
+
+    def admitted(self, places: list[int], n: int) -> list[int]:
+        """Which of these it counts in, until it holds `n`."""
+
+
+class Cap(Protocol):
+    """A policy that limits which items may be listed together, and that the others keep to."""
+
+    def tally(self, catalogue: Catalogue) -> Tally: ...
+
+    def filled(
+        self,
+        request: Request,
+        lists: Lists,
+        n: int,
+        has_priority: Mask | None = None,
+        only_new: bool = False,
+    ) -> Lists:
+        """The first `n` entries that fit, with the next best items in place of those that don't."""
+
 
 @dataclass(eq=False, repr=False)
 class Request:
@@ -68,6 +105,29 @@ class Request:
     where: Filter | None
     excluded: Keys  # ascending, for everyone
     blocked: SparseRows  # keys, ascending, for each user
+    _: KW_ONLY
+    lift: Lift | None = None
+    cap: Cap | None = None
+
+    def but(self, **changes: Any) -> Self:
+        """The same users with other rules. Unlike `replace`, it keeps what has been worked out."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+    def alone(self, member: int) -> Self:
+        """The request of one of the users."""
+        return self if len(self.users) == 1 else replace(self, **self._rows(np.array([member])))
+
+    def _rows(self, rows: Rows) -> dict[str, Any]:
+        users, blocked = self.users.take(rows), self.blocked.take(rows)
+        return {"users": users, "user_ids": self.user_ids[rows], "blocked": blocked}
+
+    @property
+    def unit(self) -> Floats:
+        """What a lift of 1 adds to each user's scores."""
+        stds = np.where(self.users.is_fallback, self.scorer.known.fallback_std, self.users.std)
+        return np.where(stds > 0, stds, 1)
 
     @lazy
     def side(self) -> UserSide:
@@ -75,6 +135,10 @@ class Request:
 
     def top(self, n: int, only_new: bool = False) -> Lists:
         """Each user's `n` best eligible items."""
+        return self.lift.top(self, n, only_new) if self.lift else self.best(n, only_new)
+
+    def best(self, n: int, only_new: bool = False) -> Lists:
+        """The same, without the lift."""
         n = min(n, len(self.catalogue))
         if not (n and self.scorer.known.base.factors):
             return best_of(*self.eligible_scores(only_new), n)
@@ -87,11 +151,11 @@ class Request:
         excluded = np.union1d(self.excluded, self.catalogue.keys(lifted)).astype(np.int32)
         rest = replace(self, excluded=excluded)
         both = best_of(lifted, self._scores(lifted), n).beside(rest._pruned_top(n, only_new))
-        return both.take(np.argsort(-both.scores, axis=1, kind="stable")[:, :n])
+        return both.in_order().first(n)
 
     def rescored(self, lists: Lists) -> Lists:
         """Give entries that came from `eligible_scores` the scores that `top` would give them."""
-        return lists
+        return self.lift.lifted(self, lists) if self.lift else lists
 
     def column(self, name: str, places: Places) -> NDArray[Any]:
         """A stored field of the items at these places, in the same shape; None where missing."""
@@ -124,10 +188,12 @@ class Request:
         places = open_places(self.catalogue, self.now, self.where, self.excluded, only_new)
         return places, self._scores(places)
 
+    def _unblocked_scores(self, places: Places) -> Floats:
+        scoring = self.catalogue.gather(places, lambda entries: entries.scoring)
+        return self.scorer.scores(self.users, scoring, self.now)
+
     def _scores(self, places: Places) -> Floats:
-        catalogue = self.catalogue
-        scoring = catalogue.gather(places, lambda entries: entries.scoring)
-        matrix = self.scorer.scores(self.users, scoring, self.now)
+        catalogue, matrix = self.catalogue, self._unblocked_scores(places)
         column_of = np.full(len(catalogue), -1)
         column_of[catalogue.keys(places)] = np.arange(len(places))
         columns = column_of[self.blocked.indices]
@@ -145,10 +211,14 @@ class Request:
         catalogue = self.catalogue
         for number in range(1 if only_new else 0, len(catalogue.segments)):
             segment = catalogue.segments[number]
-            chosen = segment if self.where is None else self.where.select(segment)
+            if self.where is None:
+                mips = segment.by_popularity if by_popularity else segment.mips
+                expires = segment.entries.expires
+            else:
+                mips, expires = self.where.select(segment).searchable(segment, by_popularity)
             eligible = Eligibility(
                 catalogue.status[number],
-                segment.entries.expires,
+                expires,
                 self.now,
                 segment.entries.known,
                 only_new,
@@ -157,7 +227,6 @@ class Request:
                 self.blocked,
                 segment.is_estimated,
             )
-            mips = chosen.by_popularity if by_popularity else chosen.mips
             mips.search(side, self.users.preferences, eligible, best, places)
 
 

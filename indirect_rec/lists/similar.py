@@ -1,53 +1,66 @@
-"""The items whose content is most like a given item's."""
+"""The items that are most related to a given item, under the rules of any list."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
 import numpy as np
 
-from indirect_rec.arrays import Keys
-from indirect_rec.catalogue.catalogue import Catalogue
-from indirect_rec.catalogue.entries import CONTENT, FALLBACK
-from indirect_rec.index.exact import ExactIndex
-from indirect_rec.lists.eligibility import open_places
-from indirect_rec.lists.filters import Filter
-from indirect_rec.lists.request import best_of
+from indirect_rec.arrays import Floats, Places
+from indirect_rec.catalogue.entries import FALLBACK
+from indirect_rec.errors import OptionError
+from indirect_rec.lists.eligibility import check_seen_is_known, excluded_keys, open_places
+from indirect_rec.lists.policies.max_showings import MaxShowings
+from indirect_rec.lists.query import ListQuery
+from indirect_rec.lists.relatedness import relatedness
+from indirect_rec.lists.request import Lists, Request, best_of
 from indirect_rec.lists.results import Recommendations
 from indirect_rec.scoring.lookup import Item
+from indirect_rec.users.directory import Users
+
+# What a boost of 1 adds: about the gap between the first and the tenth of a list.
+BOOST_UNIT = 0.1
+
+
+@dataclass(eq=False, repr=False)
+class _RelatedRequest(Request):
+    related: Floats  # by place
+    source: int
+
+    def best(self, n: int, only_new: bool = False) -> Lists:
+        return best_of(*self.eligible_scores(only_new), min(n, len(self.catalogue)))
+
+    @property
+    def unit(self) -> Floats:
+        is_popularity = self.source == FALLBACK
+        return np.array([(self.scorer.known.fallback_std or 1) if is_popularity else BOOST_UNIT])
+
+    def _unblocked_scores(self, places: Places) -> Floats:
+        return self.related[None, places]
 
 
 def similar_items(
-    catalogue: Catalogue,
-    known_index: ExactIndex,
-    item: Item,
-    n: int,
-    where: Filter | None,
-    excluded: Keys,
-    now: float,
+    query: ListQuery, item: Item, viewer: Users | None, exclude: Any, by_behaviour: bool
 ) -> Recommendations:
-    """Rank by cosine; or by popularity, as a fallback, when the item is like no other."""
-    places = open_places(catalogue, now, where, excluded)
-    places = places[places != item.place]
-    # Nothing in an archive can be listed, so its content isn't compared.
-    indexes = [known_index, *(None if s.is_archive else s.index for s in catalogue.segments[1:])]
-    scores = np.concatenate(
-        [
-            np.zeros(len(segment), np.float32) if index is None else index.cosines(item.features)[0]
-            for segment, index in zip(catalogue.segments, indexes, strict=True)
-        ]
-    )
-    if (
-        scores[: max(item.place, 0)].any()
-        or scores[item.place + 1 :].any()
-        or item.features.dense.any()
-    ):
-        source = CONTENT
-        has_content = [segment.entries.features.has_content for segment in catalogue.segments]
-        places = places[np.concatenate(has_content)[places]]
+    """Rank by relatedness; or by popularity, as a fallback, when the item is like no other."""
+    directory, catalogue = query.directory, query.directory.items.catalogue
+    excluded = excluded_keys(directory.items, exclude)
+    scores, source = relatedness(query, item, by_behaviour)
+    if viewer is None and not query.policies:
+        places = open_places(catalogue, query.now, query.where, excluded)
+        best = best_of(places, scores[None, places], min(query.n, len(places)))
     else:
-        source = FALLBACK
-        scores = np.concatenate(
-            [segment.entries.scoring.popularity for segment in catalogue.segments]
-        )
-    best = best_of(places, scores[None, places], min(n, len(places)))
-    ids = catalogue.labels(best.places[0])[0]
-    return Recommendations.of(ids, best.scores[0], np.full(len(ids), source), best.reasons[0])
+        if viewer is None and any(isinstance(each, MaxShowings) for each in query.policies):
+            raise OptionError("max_showings counts one user's showings. Say whose, with user=.")
+        if viewer is None or not len(viewer.ids):
+            viewer = directory.one(None, None, "error")
+        if query.exclude_seen:
+            check_seen_is_known(directory, viewer)
+        plain = replace(query, ranker=None).request(viewer, excluded, None)
+        shared = {field.name: getattr(plain, field.name) for field in fields(plain)}
+        best = query.served(_RelatedRequest(**shared, related=scores, source=source))
+    is_filled = best.places >= 0
+    ids = catalogue.labels(best.places[is_filled])[0]
+    sources = np.full(len(ids), source)
+    return Recommendations.of(ids, best.scores[is_filled], sources, best.reasons[is_filled])

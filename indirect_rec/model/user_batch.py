@@ -10,6 +10,7 @@ from indirect_rec.arrays import Floats, Mask, Positions, Rows, UserRows
 from indirect_rec.base_model import ItemSimilarities
 from indirect_rec.model.known import Known
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
 
 # A model with no factors is asked about this many items to find a user's anchor.
@@ -17,7 +18,7 @@ ANCHOR_ITEMS = 1024
 
 
 @dataclass(eq=False, repr=False)
-class UserBatch:
+class UserBatch(Columns):
     """Scoring takes this and never looks a user up, so any kind of user can be built into one."""
 
     rows: UserRows  # in the base model, or -1

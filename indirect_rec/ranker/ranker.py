@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats
+from indirect_rec.arrays import Floats, Mask
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import Entries
 from indirect_rec.data.events import Events
 from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog
+from indirect_rec.numerics.patched import Patched
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Setting, Shortlists, Visits
 from indirect_rec.ranker.likes import likes_among, were_liked
@@ -110,6 +113,21 @@ class Ranker:
         )
         tracker = self.tracker.with_events(numbers, self.items.numbers(likes.items), times)
         return replace(self, tracker=tracker, users=users)
+
+    def without_users(self, trained: IdMap, who: Callable[[Any], Mask]) -> Ranker:
+        """Drop these users' ids and histories. The signals hold only sums over all users."""
+        users, histories = self.users, self.tracker.histories
+        ids = np.concatenate([users.trained.ids, *(run.ids for run, _ in users.later)])
+        is_gone = np.zeros(users.size, bool)
+        is_gone[users.numbers(ids[who(ids)])] = True
+        if not is_gone.any():
+            return self
+        if users.later:
+            users = users.without(who(users.later_ids()))
+        rows = histories.of(np.arange(len(histories.rows)))
+        histories = replace(histories, rows=Patched.of(rows.where(~is_gone[rows.owners])))
+        tracker = replace(self.tracker, histories=histories)
+        return replace(self, tracker=tracker, users=replace(users, trained=trained))
 
     def in_log_time(self, times: Floats, now: float) -> Floats:
         """These times, of which any that is `now` was read from the clock."""

@@ -33,7 +33,7 @@ class Fingerprint(BaseModel):
     def of(cls, state: State) -> Fingerprint:
         base = state.known.base
         users = np.flatnonzero(base.trained_users)
-        users = users[:: -(-len(users) // SAMPLED_USERS)].copy()
+        users = users[:: -(-len(users) // SAMPLED_USERS) or 1].copy()
         items = base.item_rows[:SAMPLED_ITEMS].copy()
         scores = checked_predictions(base.model, users.copy(), items.copy())
         return cls(base.model.n_users, base.model.n_items, users, items, scores)
@@ -45,7 +45,9 @@ class Fingerprint(BaseModel):
         if (model.n_users, model.n_items) != (self.n_users, self.n_items):
             return False
         scores = checked_predictions(model, self.users.copy(), self.items.copy())
-        return np.allclose(scores, self.scores, rtol=0, atol=1e-4 * np.abs(self.scores).max())
+        return np.allclose(
+            scores, self.scores, rtol=0, atol=1e-4 * np.abs(self.scores).max(initial=0)
+        )
 
 
 def for_saving(state: State) -> State:

@@ -9,6 +9,7 @@ import numpy as np
 from indirect_rec.data.events import Events
 from indirect_rec.data.table import Table
 from indirect_rec.serving import writes
+from indirect_rec.serving.forgetting import forget
 from indirect_rec.serving.learned import unlearned
 from indirect_rec.serving.state import State
 
@@ -37,6 +38,7 @@ class Handover:
 
 
 def _with_events_and_removals(state: State, old: State, now: float) -> State:
+    state = forget(state, old.forgotten.beyond(state.forgotten))
     state = replace(
         state,
         catalogue=replace(state.catalogue, forgotten=old.catalogue.forgotten),

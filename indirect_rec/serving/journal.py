@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.data.events import Events
+from indirect_rec.data.forgotten import NOBODY, Forgotten
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.table import Table
 from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.serving import writes
+from indirect_rec.serving.edits import NO_EDITS, Edits, update
+from indirect_rec.serving.forgetting import forget
 from indirect_rec.serving.learned import unlearned
 from indirect_rec.serving.lineage import Lineage
 from indirect_rec.serving.state import State
@@ -31,8 +34,9 @@ _NO_RECORDS, _NO_EVENTS, _NO_TIMES = Table(_NO_IDS, {}), Events.stack([]), np.ze
 
 @dataclass(eq=False, repr=False)
 class Changes:
-    """The net effect of one writer's consecutive calls: records, then events, then removals.
+    """The net effect of one writer's consecutive calls.
 
+    It applies as forgotten users, then records, edits, events and removals.
     Each row has the number of its call, since a state may hold the earlier calls already.
     """
 
@@ -45,6 +49,10 @@ class Changes:
     event_calls: Rows
     removals: NDArray[Any]
     removal_calls: Rows
+    edits: Edits
+    edit_calls: Rows
+    forgotten: Forgotten
+    forgotten_calls: Rows
 
     @classmethod
     def of_call(
@@ -55,26 +63,35 @@ class Changes:
         records: Table = _NO_RECORDS,
         events: Events = _NO_EVENTS,
         removals: NDArray[Any] = _NO_IDS,
+        edits: Edits = NO_EDITS,
+        forgotten: Forgotten = NOBODY,
     ) -> Changes:
         n_records, n_events, n_removals = len(records.ids), len(events.items), len(removals)
+        n_edits, n_forgotten = len(edits.ids), len(forgotten.times)
+        calls = np.array([call]).repeat(n_records + n_events + n_removals + n_edits + n_forgotten)
         return cls(
             writer,
             call,
             records,
             np.array([now]).repeat(n_records) if n_records else _NO_TIMES,
-            (calls := np.array([call]).repeat(n_records + n_events + n_removals))[:n_records],
+            calls[:n_records],
             events,
             calls[:n_events],
             removals,
             calls[:n_removals],
+            edits,
+            calls[:n_edits],
+            forgotten,
+            calls[:n_forgotten],
         )
 
     def __len__(self) -> int:
-        return len(self.record_calls) + len(self.event_calls) + len(self.removal_calls)
+        calls = self.record_calls, self.event_calls, self.removal_calls, self.edit_calls
+        return sum(map(len, calls)) + len(self.forgotten_calls)
 
     @classmethod
     def merged(cls, pieces: Sequence[Changes]) -> Changes:
-        """Keep each item's last record, and its last removal if that came later."""
+        """Keep each item's last record, and its last removal and edits if those came later."""
         if len(pieces) == 1:
             return pieces[0]
 
@@ -91,14 +108,25 @@ class Changes:
             event_calls=joined("event_calls"),
             removals=joined("removals"),
             removal_calls=joined("removal_calls"),
+            edits=Edits.stack([piece.edits for piece in pieces]),
+            edit_calls=joined("edit_calls"),
+            forgotten=Forgotten.stack([piece.forgotten for piece in pieces]),
+            forgotten_calls=joined("forgotten_calls"),
         )
         net = every._with_records(_is_last(every.records.ids))
-        added_in = np.append(net.record_calls, 0)[IdMap(net.records.ids).rows(net.removals)]
-        return net._with_removals(_is_last(net.removals) & (net.removal_calls > added_in))
+        added, added_in = IdMap(net.records.ids), np.append(net.record_calls, 0)
+        if len(net.edits):
+            is_later = net.edit_calls > added_in[added.rows(net.edits.ids)]
+            net = net._with_edits(net.edits.are_last() & is_later)
+        is_later = net.removal_calls > added_in[added.rows(net.removals)]
+        return net._with_removals(_is_last(net.removals) & is_later)
 
     def after(self, call: int) -> Changes:
         later = self._with_records(self.record_calls > call)._with_events(self.event_calls > call)
-        return later._with_removals(self.removal_calls > call)
+        later = later._with_removals(self.removal_calls > call)._with_edits(self.edit_calls > call)
+        rows = np.flatnonzero(self.forgotten_calls > call)
+        forgotten, calls = self.forgotten.take(rows), self.forgotten_calls[rows]
+        return replace(later, forgotten=forgotten, forgotten_calls=calls)
 
     def unlearned(self, old: State, new: State) -> Changes:
         """Without the events that the model of `new`, retrained since `old`, has learned."""
@@ -119,7 +147,8 @@ class Changes:
         """`own` is the catalogue that accepted the changes, and dates their new items."""
         ids = self.records.ids
         published = state.catalogue.published(ids, own.published(ids, self.record_times))
-        state = writes.add(state, self.records, now, published)
+        state = writes.add(forget(state, self.forgotten), self.records, now, published)
+        state = update(state, self.edits, now)
         if len(self.events):
             state = _with_departed(state, pd.unique(self.events.items), own, now)
             state = writes.observe(state, self.events, "skip", now)[0]
@@ -144,6 +173,10 @@ class Changes:
     def _with_events(self, kept: Mask) -> Changes:
         return replace(self, events=self.events.take(kept), event_calls=self.event_calls[kept])
 
+    def _with_edits(self, kept: Mask) -> Changes:
+        edits = self.edits.take(np.flatnonzero(kept))
+        return replace(self, edits=edits, edit_calls=self.edit_calls[kept])
+
     def _with_removals(self, kept: Mask) -> Changes:
         return replace(self, removals=self.removals[kept], removal_calls=self.removal_calls[kept])
 
@@ -153,7 +186,7 @@ Journal = tuple[Changes, ...]
 
 def extended(journal: Journal, changes: Changes, catalogue: Catalogue) -> Journal:
     """Add a call's changes. Calls merge as they pile up, so size follows their net effect."""
-    journal = (*journal, changes)
+    journal = (*without_users(journal, changes.forgotten), changes)
     if changes.last_call % CALLS_PER_MERGE:
         return journal
     own = next(list(run) for _, run in groupby(reversed(journal), lambda each: each.writer))[::-1]
@@ -161,6 +194,15 @@ def extended(journal: Journal, changes: Changes, catalogue: Catalogue) -> Journa
     first = first_to_merge([*sizes[:-CALLS_PER_MERGE], sum(sizes[-CALLS_PER_MERGE:])])
     merged = Changes.merged(own[first:]).without_forgotten(catalogue)
     return (*journal[: len(journal) - len(own) + first], merged)
+
+
+def without_users(journal: Journal, forgotten: Forgotten) -> Journal:
+    """Events that were accepted before their user was forgotten must not be made again."""
+    if not len(forgotten.times) or not journal:
+        return journal
+    are_kept = ~forgotten.covers(np.concatenate([each.events.users for each in journal]))
+    pieces = np.split(are_kept, np.cumsum([len(each.events) for each in journal]))
+    return tuple(each._with_events(kept) for each, kept in zip(journal, pieces, strict=False))
 
 
 def missing_from(lineage: Lineage, journal: Journal) -> Journal:

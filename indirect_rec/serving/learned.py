@@ -14,6 +14,9 @@ from indirect_rec.data.ids import IdMap
 from indirect_rec.serving.lineage import Retrain
 from indirect_rec.serving.state import State
 
+# In seconds. A nightly retrain must not end an item's rest, and the log must not grow for ever.
+IMPRESSIONS_KEPT = 7 * 86_400.0
+
 
 def unlearned(events: Events, old: State, new: State) -> tuple[Events, Mask]:
     """The events of `old` that still count under the model of `new`, and which those are."""
@@ -21,15 +24,16 @@ def unlearned(events: Events, old: State, new: State) -> tuple[Events, Mask]:
     if retrain is None or not len(events):
         return events, np.ones(len(events), bool)
     is_on_known = new.known.ids.rows(events.items) >= 0
-    # Impressions serve exploration, which is over for an item once the model has learned it.
-    is_kept = ~(events.shown & is_on_known)
+    # Exploration is over for an item that the model has learned, but `max_showings` is not.
+    latest = min(retrain.began, max((run.times.max() for run in old.log.runs), default=np.inf))
+    is_kept = ~(events.shown & is_on_known & (events.times < latest - IMPRESSIONS_KEPT))
     if retrain.trained_until is not None:
         is_kept &= events.shown | (events.times > retrain.trained_until)
     elif new.known.histories is not None:
         trained = _with_trained_pairs(events, new, retrain.n_events)
         is_kept[trained] = ~_are_in_interactions(events.take(trained), old, new, retrain)
     else:
-        may_be_learned = is_on_known & (events.times <= retrain.began)
+        may_be_learned = is_on_known & ~events.shown & (events.times <= retrain.began)
         events = replace(events, weights=np.where(may_be_learned, np.nan, events.weights))
     return events.take(is_kept), is_kept
 

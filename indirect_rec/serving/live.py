@@ -6,16 +6,25 @@ import os
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakSet, ref
 
 from indirect_rec import storage
+from indirect_rec.data.forgotten import Forgotten
 from indirect_rec.errors import StorageError
 from indirect_rec.serving import writes
 from indirect_rec.serving.fingerprint import Fingerprint, as_state, for_saving, for_serving
+from indirect_rec.serving.forgetting import forget
 from indirect_rec.serving.handover import Handover
-from indirect_rec.serving.journal import Changes, Journal, extended, missing_from, replayed
+from indirect_rec.serving.journal import (
+    Changes,
+    Journal,
+    extended,
+    missing_from,
+    replayed,
+    without_users,
+)
 from indirect_rec.serving.lineage import Lineage
 from indirect_rec.serving.state import State
 
@@ -33,15 +42,20 @@ class Head(NamedTuple):
 class _Inbox:
     """Writes that reached a recommender after `rewrap` began, for the one that succeeds it."""
 
+    sender: ref[Live]
     taken: Lineage  # set by the successor
+    forgotten: Forgotten  # as far as the predecessor knows
     changes: Journal = ()  # set by the predecessor
 
 
 class Live:
-    """Readers take `state` without a lock. Writers hold `lock` and end by swapping the head."""
+    """Readers take `state` without a lock. Writers hold `lock` and end by swapping the head.
 
-    def __init__(self, head: Head) -> None:
-        self.head = head
+    `refit` fits again whatever forgetting has left stale in a state.
+    """
+
+    def __init__(self, head: Head, refit: Callable[[State], State]) -> None:
+        self.head, self._refit = head, refit
         self._attempt: Head | None = None  # as it would be after a save that may have been cut off
         self._usual: storage.Checkout | None = None  # while the last save was a backup
         self._inbox: _Inbox | None = None
@@ -51,28 +65,48 @@ class Live:
         _EVERY_LIVE.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Live, (self.head,)
+        return Live, (self.head, self._refit)
 
     def _become_a_new_writer(self) -> None:
         self.lock, self._writer, self._calls = threading.RLock(), secrets.randbits(62), 0
 
     def commit(self, state: State, now: float, **accepted: Any) -> None:
-        """Swap in a newly made state. `accepted` names its `records`, `events` or `removals`."""
+        """Swap in a newly made state. `accepted` says what changed, as for `Changes.of_call`."""
         if changes := Changes.of_call(self._writer, self._calls + 1, now, **accepted):
             self._calls += 1
             state.lineage = state.lineage.including(self._writer, self._calls)  # None holds it yet.
             self._advance(writes.swept(state, now), (changes,))
+            if len(changes.forgotten_calls) and self._inbox and not self._inbox.sender():
+                self._take_inbox(now)
+                self._inbox.changes = ()  # These may name the users, and no one else clears them.
 
     def _advance(self, state: State, journal: Journal) -> None:
         _, checkout, unsaved, handover = self.head
         for changes in journal if checkout or handover or self._attempt else ():
             unsaved = extended(unsaved, changes, state.catalogue)
-        self.head = Head(_indexed(state), checkout, unsaved, handover)
+        head = Head(self._finished(state), checkout, unsaved, handover)
+        self.head = self._cleared(head) if _forgets(journal) else head
         for inbox in self._inboxes():
             waiting = _beyond(inbox.taken, inbox.changes)
             for changes in journal:
                 waiting = extended(waiting, changes, state.catalogue)
-            inbox.changes = waiting
+            inbox.changes, inbox.forgotten = waiting, state.forgotten
+
+    def _finished(self, state: State) -> State:
+        state.log.index_long_runs()
+        return self._refit(state)
+
+    def _cleared(self, head: Head) -> Head:
+        """Let go of the earlier states that still hold forgotten users.
+
+        Without the saved objects, the next save writes every file anew, and so removes the old.
+        """
+        state, checkout, unsaved, handover = head
+        if handover and len(lacking := state.forgotten.beyond(handover.fitted.forgotten)):
+            handover = replace(handover, fitted=self._refit(forget(handover.fitted, lacking)))
+        if checkout and _forgets(unsaved):
+            checkout = checkout.after(checkout)
+        return Head(state, checkout, unsaved, handover)
 
     def _inboxes(self) -> list[_Inbox]:
         return [inbox for each in self._successors if (inbox := each())]
@@ -84,19 +118,20 @@ class Live:
         with self.lock:
             self._settle()
             (old, checkout, unsaved, earlier), n_reads = self.head, self._n_reads
-            inbox = _Inbox(old.lineage)
+            inbox = _Inbox(ref(self), old.lineage, old.forgotten)
             self._successors = tuple(map(ref, [*self._inboxes(), inbox]))
         handover = Handover(refit(old), (*(earlier.replaces if earlier else ()), old.lineage.token))
-        state = _indexed(handover.from_same_records(old, clock()))
+        state = self._finished(handover.from_same_records(old, clock()))
         unsaved = tuple(each.unlearned(old, state) for each in missing_from(Lineage(), unsaved))
-        new = Live(Head(state, checkout, unsaved, handover))
+        new = Live(Head(state, checkout, unsaved, handover), self._refit)
         new._inbox = inbox
         new._take_inbox(clock())  # Most of it, before writers have to wait.
         with self.lock:
             new._take_inbox(clock())
             if self._n_reads == n_reads:  # Then any save meanwhile held nothing that it lacks.
                 checkout, new._usual = self.head.checkout, self._usual
-        new.head = new.head._replace(checkout=checkout) if checkout else Head(new.head.state)
+        head = new.head._replace(checkout=checkout) if checkout else Head(new.head.state)
+        new.head = self._cleared(head)
         return new
 
     def _has_inbox_changes(self) -> bool:
@@ -105,7 +140,10 @@ class Live:
 
     def _take_inbox(self, now: float) -> bool:
         state, inbox = self.head.state, self._inbox
-        if inbox is None or not (journal := missing_from(state.lineage, inbox.changes)):
+        if inbox is None:
+            return False
+        unheard_of = state.forgotten.beyond(inbox.forgotten)
+        if not (journal := without_users(missing_from(state.lineage, inbox.changes), unheard_of)):
             return False
         self._advance(replayed(journal, state, state.catalogue, now), journal)
         inbox.taken = self.head.state.lineage
@@ -119,7 +157,7 @@ class Live:
             is_backup = self._turn_to(path)
             if not is_backup:
                 self._take_inbox(now)
-            head = self.head
+            head = self._cleared(self.head)
 
             def about_to_commit(saved: storage.Checkout) -> None:
                 # After a backup, the usual folder still lacks the unsaved changes.
@@ -177,6 +215,10 @@ class Live:
             if must_read := self._must_read(discard_changes):
                 self._n_reads, self._usual = self._n_reads + 1, None
                 self.head = self._latest(discard_changes, model, clock())
+                for inbox in self._inboxes():
+                    forgotten = self.head.state.forgotten
+                    waiting = without_users(inbox.changes, forgotten.beyond(inbox.forgotten))
+                    inbox.changes, inbox.forgotten = waiting, forgotten
             if not discard_changes:
                 return self._take_inbox(clock()) or must_read
             self._inbox = None
@@ -209,6 +251,7 @@ class Live:
             return Head(state, checkout)
 
         unsaved, token = missing_from(saved.lineage, unsaved), saved.lineage.token
+        unsaved = without_users(unsaved, saved.forgotten.beyond(own.forgotten))
         if token == own.lineage.token:
             state, handover = self._served(saved, model), None
         elif handover is None:
@@ -223,17 +266,16 @@ class Live:
                 "save(path, overwrite=True)."
             )
         state = replayed(unsaved, state, own.catalogue, now)
-        return Head(_indexed(state), checkout, unsaved, handover)
+        return self._cleared(Head(self._finished(state), checkout, unsaved, handover))
 
     def _served(self, saved: State, model: Any) -> State:
         if model is None and isinstance(saved.known.base.model, Fingerprint):
             model = self.head.state.known.base.model
-        return _indexed(for_serving(saved, model))
+        return self._finished(for_serving(saved, model))
 
 
-def _indexed(state: State) -> State:
-    state.log.index_long_runs()
-    return state
+def _forgets(journal: Journal) -> bool:
+    return any(len(each.forgotten_calls) for each in journal)
 
 
 def _beyond(lineage: Lineage, journal: Journal) -> Journal:

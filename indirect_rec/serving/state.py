@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from indirect_rec.arguments import Ranking, checked_ranking
+from indirect_rec.arrays import Mask
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.content.encoder import Encoder
+from indirect_rec.data.forgotten import NOBODY, Forgotten
 from indirect_rec.data.log import EventLog
 from indirect_rec.data.model_ids import ModelIds
 from indirect_rec.model.history_encoder import HistoryEncoder
@@ -56,6 +61,11 @@ class State:
     terms: tuple[Term, ...] = ()
     profiles: Profiles | None = None
     ranker: Ranker | NoRanker = NOT_LEARNED
+    forgotten: Forgotten = NOBODY
+
+    def are_forgotten(self, users: NDArray[Any]) -> Mask:
+        """Which of these users were forgotten, and have no row in a model trained since."""
+        return self.forgotten.covers(users) & (self.model_ids.users.rows(users) < 0)
 
     def ranker_for(self, ranking: Ranking | None) -> Ranker | None:
         """The ranker that orders a list, or None if the score does."""

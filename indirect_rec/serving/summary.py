@@ -44,7 +44,7 @@ class Summary:
         settings = dict(state.estimator.settings)
         settings |= {term.name: term.settings for term in state.terms}
         return cls(
-            users=len(state.model_ids.users),
+            users=int((~state.model_ids.users.is_vacant).sum()),
             known_items=int(is_known.sum()),
             new_items=int((~is_known).sum()),
             without_content=len(known) - len(known.donors),

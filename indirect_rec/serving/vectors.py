@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.data.ids import id_array
 from indirect_rec.errors import ModelError
+from indirect_rec.lists.where import read_where
 from indirect_rec.model.estimates import widened
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.scoring.scorer import Scorer
@@ -23,7 +24,7 @@ class Vectors(NamedTuple):
 
 
 def item_vectors(
-    scorer: Scorer, directory: UserDirectory, ids: Iterable[Id] | None, now: float
+    scorer: Scorer, directory: UserDirectory, ids: Iterable[Id] | None, where: Any, now: float
 ) -> Vectors:
     catalogue, width = (
         directory.items.catalogue,
@@ -34,6 +35,8 @@ def item_vectors(
         if ids is None
         else directory.items.live_places(id_array(ids, "ids"), now)
     )
+    if (where := read_where(where, directory.items)) is not None:
+        places = places[where.passes(catalogue, places)]
     vectors = catalogue.gather(
         places, lambda entries: widened(entries.scoring.estimates.vectors, width)
     )
@@ -43,7 +46,7 @@ def item_vectors(
 def user_vectors(scorer: Scorer, directory: UserDirectory, ids: Iterable[Id] | None) -> Vectors:
     if not scorer.known.base.factors:
         raise ModelError("The base model has no factors to export. Use recommend_many() instead.")
-    users = directory.many(directory.ids.ids if ids is None else ids)
+    users = directory.many(directory.ids.ids[~directory.ids.is_vacant] if ids is None else ids)
 
     def vectors(chunk: slice) -> Floats:
         return scorer.user_side(batch_of(directory, users.take(chunk))).vectors

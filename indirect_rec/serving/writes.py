@@ -25,6 +25,7 @@ from indirect_rec.data.table import Table
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
 from indirect_rec.errors import ContentError, EventError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
+from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.serving.state import State
 
 
@@ -39,6 +40,13 @@ class Observed:
 
 
 def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
+    table = state.encoder.accepted(read_with_ids(state, items, id_column))
+    check_width(state, set(table.columns))
+    warn_of_gaps(table, state.encoder, state.known.features)
+    return table
+
+
+def read_with_ids(state: State, items: Any, id_column: str | None) -> Table:
     table, source = read_table(items, id_column or state.options.id_column)
     unused = table.columns.keys() - {column.name for column in state.encoder.columns}
     named = sorted(filter(ID_NAME.search, unused))
@@ -60,9 +68,6 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
         )
     if state.model_ids.items_are_rows:
         refuse_negative_rows(table.ids)
-    table = state.encoder.accepted(table)
-    _check_width(state, table)
-    warn_of_gaps(table, state.encoder, state.known.features)
     return table
 
 
@@ -89,10 +94,10 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
     return replace(state, catalogue=catalogue, ranker=ranker)
 
 
-def _check_width(state: State, records: Table) -> None:
+def check_width(state: State, names: set[str]) -> None:
     """Stored records share their columns, so the limit holds for all of them together."""
     stored = state.catalogue.column_names
-    if (new := records.columns.keys() - stored) and len(stored) + len(new) > MAX_COLUMNS:
+    if (new := names - stored) and len(stored) + len(new) > MAX_COLUMNS:
         raise ContentError(
             f"With {examples(sorted(new))}, the catalogue would have {len(stored) + len(new):,} "
             f"columns; the limit is {MAX_COLUMNS:,}.",
@@ -145,13 +150,19 @@ def observe(
     clicked = clicked[
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]
-    if len(clicked):
-        content = catalogue.gather(clicked, lambda entries: entries.content)
-        published = catalogue.gather(clicked, lambda entries: entries.published)
-        entries = estimator.entries(content, published, state.log)
-        catalogue = catalogue.with_entries(entries, catalogue.is_removed(clicked))
-        state = replace(state, catalogue=catalogue)
-    return state, Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
+    counts = Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
+    return estimated_again(state, clicked, estimator), counts
+
+
+def estimated_again(state: State, places: Rows, estimator: ItemEstimator | None = None) -> State:
+    """Bring these items into line with their events in the log."""
+    if not len(places):
+        return state
+    catalogue = state.catalogue
+    content = catalogue.gather(places, lambda entries: entries.content)
+    published = catalogue.gather(places, lambda entries: entries.published)
+    entries = (estimator or state.items.estimator).entries(content, published, state.log)
+    return replace(state, catalogue=catalogue.with_entries(entries, catalogue.is_removed(places)))
 
 
 def swept(state: State, now: float) -> State:

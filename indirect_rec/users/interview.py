@@ -22,14 +22,14 @@ def representative_items(known: Known, n: int, keys: Keys) -> Positions:
     """Up to `n` of the known items among those with these keys."""
     known.require("An interview", factors=True)
     positions: Rows = np.unique(keys[keys < len(known)])
-    users = known.base.user_vectors(known.base.sampled_users[:PANEL_USERS])
+    users = known.base.user_vectors(_still_trained(known)[:PANEL_USERS])
     return positions[representatives(known.base.item_vectors[positions], users, n)]
 
 
 def representative_users(known: Known, n: int, rows: UserRows | None) -> UserRows:
     """Up to `n` of the trained users with these rows, or of all of them."""
     known.require("Choosing representative users", factors=True)
-    trained = known.base.sampled_users
+    trained = _still_trained(known)
     rows = trained if rows is None else trained[np.isin(trained, rows)]
     return rows[representatives(known.base.user_vectors(rows), known.base.item_vectors, n)]
 
@@ -74,11 +74,16 @@ def _grown(basis: Floats, chosen: Rows, n: int) -> Rows:
     return np.array(rows)
 
 
+def _still_trained(known: Known) -> Rows:
+    """The sampled users, less any who were forgotten."""
+    return known.base.sampled_users[known.base.trained_users[known.base.sampled_users]]
+
+
 class Panel:
     """A sample of known users: how each would have answered about each item, and their vectors."""
 
     def __init__(self, known: Known) -> None:
-        rows = known.base.sampled_users[:PANEL_USERS]
+        rows = _still_trained(known)[:PANEL_USERS]
         vectors = known.base.user_vectors(rows)
         self.answers: SparseRows = known.preferences(rows).transposed(len(known))
         self.centre = vectors.mean(axis=0)

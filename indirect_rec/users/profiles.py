@@ -6,15 +6,15 @@ user's vector is the one that best reproduces those scores in the real model.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Floats, Rows
+from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import FALLBACK, ItemScoring
@@ -52,6 +52,14 @@ class Profiles:
     estimator: Estimator
     item_rows: Rows  # a sample of the real items
     projection: Floats  # from scores for those to a user's vector
+    is_stale: bool = False  # the second recommender still holds users who were forgotten
+
+    def without(self, who: Callable[[NDArray[Any]], Mask]) -> Profiles:
+        """Any strategy may have kept anything of a user, so it will have to be fitted again."""
+        is_gone = who(self.table.ids)
+        if not (is_gone.any() or who(self.known.ids.ids).any()):
+            return self
+        return replace(self, table=self.table.take(np.flatnonzero(~is_gone)), is_stale=True)
 
     def has(self, user: Any) -> bool:
         return self.catalogue.place(user) >= 0

@@ -17,6 +17,7 @@ from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranker.likes import Likes, likes_among
 from indirect_rec.ranker.other_users import for_other_users
 from indirect_rec.ranker.ranker import Ranker
+from indirect_rec.serving.forgetting import erased
 from indirect_rec.serving.state import State
 from indirect_rec.serving.writes import filled_in
 from indirect_rec.wrapping.training import by_position, events_as_matrix
@@ -58,4 +59,6 @@ def with_users(
         likes = Likes.of_histories(histories or SparseRows.empty(0), times, feedback)
         later = likes_among(untrained, feedback)
         ranker = for_other_users(ranker, ids.users, likes, later, Events.stack(state.log.runs), now)
-    return replace(state, model_ids=ids, known=known, log=log, ranker=ranker)
+    gone = IdMap(ids.users.ids[state.are_forgotten(ids.users.ids)])
+    state = replace(state, model_ids=ids, known=known, log=log, ranker=ranker)
+    return erased(state, lambda users: gone.rows(users) >= 0) if len(gone) else state

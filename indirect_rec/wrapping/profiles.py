@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from indirect_rec.data.joining import with_model_ids
 from indirect_rec.data.model_ids import ModelIds
 from indirect_rec.data.reading import read_table
 from indirect_rec.data.table import Table
-from indirect_rec.errors import IdError, examples
+from indirect_rec.errors import IdError, IndirectRecError, IndirectRecWarning, examples
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 from indirect_rec.users.profiles import Profiles, speaking_of_users
@@ -25,8 +26,13 @@ from indirect_rec.wrapping.training import Training
 SAMPLED_ITEMS = 512
 
 
-def with_profiles(state: State, training: Training, users: Any, now: float) -> State:
-    """`users` is anything that `wrap` reads items from, a `Table`, or None for no profiles."""
+def with_profiles(
+    state: State, training: Training, users: Any, now: float, kept: Any = None
+) -> State:
+    """`users` is anything that `wrap` reads items from, a `Table`, or None for no profiles.
+
+    `kept` is earlier `Profiles`, whose tuned settings to reuse.
+    """
     if users is None:
         return state
     state.known.require("users=", factors=True)
@@ -42,10 +48,18 @@ def with_profiles(state: State, training: Training, users: Any, now: float) -> S
     with speaking_of_users():
         if not isinstance(users, Table):
             users = with_model_ids(*read_table(users, "user_id"), ids.users, ids.users_are_rows)
+        if (is_forgotten := state.are_forgotten(users.ids)).any():
+            users = users.take(np.flatnonzero(~is_forgotten))
         _check_overlap(users, IdMap(ids.users.ids[base.trained_users]))
         lacks_profile = IdMap(users.ids).rows(ids.users.ids) < 0
         swapped = fit(
-            _swapped(training), users, swapped_options, now, excused=lacks_profile, side="user"
+            _swapped(training),
+            users,
+            swapped_options,
+            now,
+            excused=lacks_profile,
+            kept=kept,
+            side="user",
         )
     sample = slice(max(SAMPLED_ITEMS, 4 * len(base.centre)))
     projection = np.linalg.pinv(base.item_vectors[sample].astype(float), rtol=1e-5).T.astype(
@@ -53,6 +67,24 @@ def with_profiles(state: State, training: Training, users: Any, now: float) -> S
     )
     parts = swapped.catalogue, swapped.encoder, swapped.known, swapped.estimator
     return replace(state, profiles=Profiles(users, *parts, base.item_rows[sample], projection))
+
+
+def with_fresh_profiles(state: State) -> State:
+    """Fit the profiles again if some were forgotten. With too few left to learn from, all go."""
+    profiles, known = state.profiles, state.known
+    if profiles is None or not profiles.is_stale:
+        return state
+    model, matrix = known.base.model, None
+    if known.histories is not None:
+        by_row = replace(known.histories, indices=known.base.item_rows[known.histories.indices])
+        matrix = by_row.to_scipy(model.n_items).sorted_indices()
+    training = Training(model, state.model_ids, matrix, None, Events.stack([]))
+    try:
+        # Whatever there is to warn of in these profiles was said at `wrap`.
+        with warnings.catch_warnings(action="ignore", category=IndirectRecWarning):
+            return with_profiles(state, training, profiles.table, 0.0, profiles)
+    except IndirectRecError:
+        return replace(state, profiles=None)
 
 
 def _check_overlap(users: Table, trained: IdMap) -> None:

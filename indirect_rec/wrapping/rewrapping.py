@@ -10,6 +10,7 @@ import numpy as np
 
 from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import IdError, OptionError
+from indirect_rec.serving.forgetting import emptied, without_rows
 from indirect_rec.serving.lineage import Lineage, Retrain
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
@@ -45,7 +46,32 @@ def refit(
     retrain = Retrain(
         secrets.randbits(62), float(now), trained_until, training.last_time, len(state.log)
     )
-    return replace(state, lineage=Lineage(retrain=retrain))
+    return replace(state, lineage=Lineage(retrain=retrain), forgotten=old.forgotten)
+
+
+def without_forgotten(training: Training, old: State) -> Training:
+    """A user who has come back stays, if the new model learned only of what they did since."""
+    users, matrix, times = training.ids.users, training.matrix, training.times
+    since, beyond = old.forgotten.last_times(users.ids), training.beyond_the_model
+    is_gone = since > -np.inf
+    for row in np.flatnonzero(is_gone).tolist():
+        if matrix is not None and times is not None and old.users.has(users.ids.item(row)):
+            own = times[matrix.indptr[row] : matrix.indptr[row + 1]]
+            own = np.r_[own, beyond.times[users.rows(beyond.users) == row]]
+            is_gone[row] = not (len(own) and own.min() >= since[row])
+    if not is_gone.any():
+        return training
+    if matrix is not None:
+        matrix, is_kept = emptied(matrix, is_gone)
+        times = None if times is None else times[is_kept]
+    return replace(
+        training,
+        model=without_rows(training.model, is_gone),
+        ids=replace(training.ids, users=users.vacated(is_gone)),
+        matrix=matrix,
+        times=times,
+        beyond_the_model=beyond.take(~is_gone[users.rows(beyond.users)]),
+    )
 
 
 def _check_ids_were_given(old: State, training: Training) -> None:

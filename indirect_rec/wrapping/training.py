@@ -82,6 +82,7 @@ class Training:
     @property
     def trained_users(self) -> Mask:
         trained = self._trained("users", self.model.trained_users, axis=1)
+        trained &= ~self.ids.users.is_vacant
         if isinstance(model := self.model, Factors) and not model.item_bias.any():
             trained &= model.users.any(axis=1)  # A zero vector ranks nothing.
         return self._some(trained, "user")

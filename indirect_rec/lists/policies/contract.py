@@ -18,6 +18,10 @@ class Policy(ABC):
         """How many of the best items it wants to choose from, for a list of `n`."""
         return n
 
+    def prepare(self, request: Request) -> Request:
+        """Return the request to rank for, such as `request.but(blocked=...)`."""
+        return request
+
     @abstractmethod
     def apply(self, lists: Lists, request: Request) -> Lists:
         """Return the changed lists, of which the first `request.n` slots will be served.

@@ -62,9 +62,19 @@ class Exploration(Policy):
             free = np.flatnonzero((scores[member] > -np.inf) & ~np.isin(places, listed[:kept]))
             free = free[open_arms[free].argsort()]  # Ties then fall by id, not by time of arrival.
             priorities = self.priorities(posterior, rng)[open_arms[free]]
-            chosen = free[np.argsort(-priorities, kind="stable")[: len(listed) - kept]]
+            chosen, room = free[np.argsort(-priorities, kind="stable")], len(listed) - kept
+            if request.cap:
+                tally, head = request.cap.tally(request.catalogue), listed[:kept]
+                n_listed = len(tally.admitted(head[head >= 0].tolist(), kept))
+                chosen = chosen[tally.admitted(places[chosen].tolist(), n_listed + room)]
+            chosen = chosen[:room]
             _insert(Lists(*(c[member] for c in explored)), places[chosen], scores[member, chosen])
-        return request.rescored(explored)
+        if request.cap:  # An entry that kept one of the last slots may now be one too many.
+            explored = request.cap.filled(request, explored, request.n, explored.reasons == EXPLORE)
+        rescored = request.rescored(explored).scores
+        return explored._replace(
+            scores=np.where(explored.reasons == EXPLORE, rescored, explored.scores)
+        )
 
     def _generators(self, request: Request) -> list[np.random.Generator]:
         ids = request.user_ids
