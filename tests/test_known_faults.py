@@ -96,9 +96,10 @@ def test_an_added_item_is_on_every_path_at_once(rec, with_loaded):
     for each in with_loaded(rec):
         for filters in ({}, {"candidates": prepared}):
             assert all("added" in ranked.ids for ranked in every_list(each, **filters).values())
-        assert each.similar_items("i0", 1).ids == ["added"]
+        assert each.similar_items("i0", 1, ranking="score").ids == ["added"]
+        assert "added" in each.similar_items("i0", 12).ids
     rec.add_items({"added": record(1)})
-    assert rec.similar_items("i1", 1).ids == ["added"]
+    assert rec.similar_items("i1", 1, ranking="score").ids == ["added"]
     assert set(map(topic_of, rec.recommend_users("added", 5))) == {1}
 
 
@@ -298,7 +299,7 @@ def test_empty_content_stays_out_of_the_index(index):
         donors = [donor.id for donor in rec.explain("u0", record(number)).donors]
         assert donors and empty.keys().isdisjoint(donors)
     for query in ("i0", "blank", {"title": ""}):
-        assert set(rec.similar_items(query).sources) == {"fallback"}
+        assert set(rec.similar_items(query, ranking="score").sources) == {"fallback"}
     assert rec.explain("u0", "blank").source == "fallback"
 
 

@@ -91,7 +91,7 @@ def recommend(
     """Write the best items for some users, or for all of the model's."""
     rec = load(folder)
     schema = rec.schema
-    columns = [*schema.columns, *sorted(rec.state.catalogue.column_names - {*schema.columns})]
+    columns = [*schema.columns, *schema.other_columns]
     by_key = {name_key(name): name for name in columns}
     shown = {name: name if name in columns else by_key.get(name_key(name), name) for name in show}
     if unknown := [name for name in shown.values() if name not in columns]:

@@ -10,7 +10,6 @@ import numpy as np
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import Factors
-from indirect_rec.data.ids import id_array
 from indirect_rec.extras import import_extra
 from indirect_rec.recommender import Recommender
 
@@ -32,10 +31,11 @@ def user_vectors(snapshot: Recommender, users: Any) -> Any:
 
 
 def recommend(snapshot: Recommender, users: Any, n: int, **options: Any) -> Any:
-    is_forgotten = snapshot.state.are_forgotten(id_array(users["user_id"].to_pylist(), "users"))
-    users = users.filter(~is_forgotten)
     rec = _with_users(snapshot, users, options.get("on_unknown", "error"))
-    frame = rec.recommend_many(users["user_id"].to_pylist(), n, **options).to_frame()
+    # One who came with factors or events, and is unknown all the same, was forgotten.
+    pairs = zip(users["user_id"].to_pylist(), _are_described(users), strict=True)
+    ids = [user for user, is_described in pairs if not is_described or rec.has_user(user)]
+    frame = rec.recommend_many(ids, n, **options).to_frame()
     if not rec.schema.has_integer_item_ids:
         frame["item_id"] = frame["item_id"].astype(str)
     return _arrow().Table.from_pandas(frame, preserve_index=False)
@@ -54,7 +54,7 @@ def _arrow() -> Any:
 def _with_users(rec: Recommender, users: Any, on_unknown: OnUnknown) -> Recommender:
     """`users` has `user_id`, `features` and perhaps `events`. A user with neither stays unknown."""
     has_events = "events" in users.schema.names
-    users = users.filter(_is_valid(users["features"]) | (has_events and _is_valid(users["events"])))
+    users = users.filter(_are_described(users))
     if not len(users):
         return rec
     assert isinstance(rec.model, Factors)
@@ -65,6 +65,11 @@ def _with_users(rec: Recommender, users: Any, on_unknown: OnUnknown) -> Recommen
     return rec.with_users(
         users["user_id"].to_pylist(), vectors, interactions=events, on_unknown=on_unknown
     )
+
+
+def _are_described(users: Any) -> Any:
+    has_events = "events" in users.schema.names
+    return _is_valid(users["features"]) | (has_events and _is_valid(users["events"]))
 
 
 def _is_valid(column: Any) -> Any:

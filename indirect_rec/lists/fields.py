@@ -32,7 +32,7 @@ _LISTS_BY_NAME = re.compile(r"(tags|genres|categories|keywords|topics|labels|ids
 @dataclass(frozen=True)
 class Field:
     name: str
-    kind: str | None  # None for a column that came after `wrap`, whose name may be spelt variously
+    kind: str | None  # None for a column that came after `wrap`
     separator: str = "|"
     spelling: Spelling | None = None
 
@@ -78,9 +78,9 @@ class Field:
 
     def _column(self, records: Table) -> NDArray[Any]:
         key = name_key(self.name)
-        names = [] if self.kind else [name for name in records.columns if name_key(name) == key]
-        cells = records.column(names[0] if names else self.name)
-        for other in names[1:]:
+        cells = records.column(self.name)
+        # Two writers may each have brought the column in, under spellings of their own.
+        for other in [n for n in records.columns if n != self.name and name_key(n) == key]:
             cells = as_objects(cells)
             cells = np.where(pd.isna(cells), as_objects(records.columns[other]), cells)
         return as_objects(cells) if cells.ndim > 1 else cells

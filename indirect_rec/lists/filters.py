@@ -19,7 +19,7 @@ from indirect_rec.errors import OptionError, quoted
 
 # Up to this share of a segment gets an index of its own, which copies its vectors. A search for
 # more than that is hardly slower in the segment's index.
-OWN_INDEX_SHARE = 0.4
+OWN_INDEX_SHARE = 0.6
 
 
 class Filter(ABC):

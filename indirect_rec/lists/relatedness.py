@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Mask, Places, Rows
+from indirect_rec.arrays import Floats, Places
 from indirect_rec.caching import derived
 from indirect_rec.catalogue.entries import CONTENT, EVENTS, FALLBACK, Segment
+from indirect_rec.lists.eligibility import NO_KEYS
 from indirect_rec.lists.numbered import NumberedCatalogue
 from indirect_rec.lists.query import ListQuery
-from indirect_rec.ranker.related import partners, trending
+from indirect_rec.lists.shared_users import chosen_with
+from indirect_rec.ranker.related import Strengths, partners, trending
 from indirect_rec.scoring.lookup import Item
 
-# Chosen on a news log and a shop's, and confirmed on two others. Content and vectors do best in the
-# shop, and what comes next on the news site; halving or doubling a weight changes little.
+# Chosen on a news site's log and a shop's, and confirmed on two others. The shop needs all four,
+# and the news site gains most from what is read next.
 WEIGHTS = {"content": 0.2, "vectors": 0.2, "together": 0.2, "next": 0.4}
 
 
@@ -32,8 +34,9 @@ def relatedness(query: ListQuery, item: Item, by_behaviour: bool) -> tuple[Float
         ]
     )
     source, own = CONTENT, slice(item.place, item.place + 1) if item.place >= 0 else slice(0)
-    if by_behaviour:
-        scores, source = _with_behaviour(scores, query, item)
+    blend = _with_behaviour(scores, query, item.place) if by_behaviour and item.place >= 0 else None
+    if blend is not None:
+        scores, source = blend, EVENTS
     scores[own] = 0
     if scores.any() or item.features.dense.any():
         has_content = [segment.entries.features.has_content for segment in catalogue.segments]
@@ -45,39 +48,45 @@ def relatedness(query: ListQuery, item: Item, by_behaviour: bool) -> tuple[Float
     return scores, source
 
 
-def _with_behaviour(cosines: Floats, query: ListQuery, item: Item) -> tuple[Floats, int]:
-    items, ranker = query.directory.items, query.ranker
-    catalogue, factors = items.catalogue, query.scorer.known.base.factors
-    if not (factors or ranker):
-        return cosines, CONTENT
-    scores, source = np.float32(WEIGHTS["content"]) * cosines, CONTENT
-    if factors and (scoring := items.scoring(item, query.now)).sources[0] != FALLBACK:
-        # A new item's vector is its estimate, so its donors' behaviour counts until it has its own.
-        vector = scoring.estimates.vectors[0, : factors.items.shape[1]]
+def _with_behaviour(cosines: Floats, query: ListQuery, place: int) -> Floats | None:
+    """None if nothing is known of how users treat the item."""
+    catalogue, ranker = query.directory.items.catalogue, query.ranker
+    factors = query.scorer.known.base.factors
+
+    def live(strengths: Strengths) -> tuple[Places, Floats]:
+        assert ranker is not None
+        numbered = derived(catalogue, NumberedCatalogue.of, ranker.items)
+        places, is_live = numbered.find(strengths.numbers, query.now, None, NO_KEYS, False)
+        return places[is_live], strengths.values[is_live]
+
+    number, row = catalogue.locate(place)
+    entries = catalogue.segments[number].entries
+    item = entries.records.ids.item(row)
+    if ranker:
+        found = partners(ranker.tracker, ranker.items.number(item))
+        paired = {name: live(each) for name, each in found.items()}
+    else:
+        paired = {"together": chosen_with(query.directory, item)}
+    source = entries.scoring.sources[row]
+    is_learned = factors and source not in (CONTENT, FALLBACK)
+    if not (is_learned or any(len(places) for places, _ in paired.values())):
+        return None
+
+    scores = np.float32(WEIGHTS["content"]) * cosines
+    if factors and source != FALLBACK:
+        vector = entries.scoring.estimates.vectors[row, : factors.items.shape[1]]
         vector = vector * np.float32(WEIGHTS["vectors"] / max(float(np.linalg.norm(vector)), 1e-30))
         products = [_cosines(segment, vector) for segment in catalogue.segments]
         scores += np.maximum(np.concatenate(products), 0)
-        source = CONTENT if scoring.sources[0] == CONTENT else EVENTS
-    if ranker is None:
-        return scores, source
-    numbered = derived(catalogue, NumberedCatalogue.of, ranker.items)
-
-    def live(numbers: Rows) -> tuple[Places, Mask]:
-        return numbered.find(numbers, query.now, None, numbers[:0], False)
-
-    if item.place >= 0:
-        number = numbered.numbers(np.array([item.place])).item()
-        for name, (numbers, strengths) in partners(ranker.tracker, number).items():
-            places, is_live = live(numbers)
-            scores[places[is_live]] += WEIGHTS[name] * strengths[is_live]
-            source = EVENTS if is_live.any() else source
-        scores[item.place] = 0
-    if trend := trending(ranker.tracker):
+    for name, (places, strengths) in paired.items():
+        # Where events have no order, there is no "next" to have a share.
+        scores[places] += (WEIGHTS[name] + WEIGHTS["next"] * ("next" not in paired)) * strengths
+    if ranker and (trend := trending(ranker.tracker)):
         # A hit gains by how related it is, or the same few would end up beside every item.
-        places, is_live = live(trend.numbers)
-        places, best = places[is_live], scores[catalogue.live_places(query.now)].max(initial=0)
-        scores[places] += trend.values[is_live] * np.sqrt(best * np.maximum(scores[places], 0))
-    return scores, source
+        scores[place] = 0
+        (places, heat), best = live(trend), scores[catalogue.live_places(query.now)].max(initial=0)
+        scores[places] += heat * np.sqrt(best * np.maximum(scores[places], 0))
+    return scores
 
 
 def _cosines(segment: Segment, direction: Floats) -> Floats:

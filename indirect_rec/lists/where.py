@@ -47,9 +47,9 @@ _VALUES = (str, int, float, date, Decimal, np.generic)
 
 def read_where(where: Any, items: ItemLookup, option: str = "where") -> Filter | None:
     """None stands for every item. An equal dict gives the same filter, with what it has found."""
-    if where is None or isinstance(where, Filter):
+    if where is None or (type(where) is not dict and isinstance(where, Filter)):
         return where
-    if not isinstance(where, Mapping):
+    if not isinstance(where, dict | Mapping):
         raise OptionError(
             f'{option} is {quoted(where)}. Give a dict such as {{"price": {{"lt": 20}}}}, or a '
             "Filter."
@@ -78,12 +78,13 @@ def _as_data(value: Any, option: str, room: Iterator[int], depth: int = 0) -> An
             f"{option} is past the limits: {MAX_WHERE_VALUES:,} values, and {MAX_NESTING} levels "
             "of nesting. For a long list of ids, use candidates."
         )
-    if type(value) is str or value is None:
+    kind = type(value)
+    if kind is str or value is None or (kind in (int, float) and abs(value) < 1e300):
         return value
+    if (kind is dict or isinstance(value, Mapping)) and all(isinstance(n, str) for n in value):
+        return {str(name): _as_data(value[name], option, room, depth + 1) for name in sorted(value)}
     if isinstance(value, _VALUES) and value == value:
         return plain(value, option)
-    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
-        return {str(name): _as_data(value[name], option, room, depth + 1) for name in sorted(value)}
     if isinstance(value, _LISTS) and getattr(value, "shape", None) != ():
         return [_as_data(each, option, room, depth + 1) for each in value]
     raise OptionError(

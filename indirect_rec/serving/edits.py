@@ -48,7 +48,9 @@ def read_edits(
     items = list(items) if isinstance(items, Iterator) else items
     given = writes.read_with_ids(state, items, id_column)
     is_stored = state.items.places(given.ids, on_unknown) >= 0
-    names = _stored_names(state, list(given.columns))
+    names = writes.stored_names(state, given.columns)
+    writes.check_width(state, set(names.values()))
+    _warn_of_typos(state, set(names.values()))
     pieces = [NO_EDITS]
     for name, cells in given.columns.items():
         table = Table(given.ids, {names[name]: cells})
@@ -61,30 +63,18 @@ def read_edits(
             is_stated |= _are_none(items, id_column or state.options.id_column, name)
         rows = np.flatnonzero(is_stated & is_stored)
         pieces.append(Edits(given.ids[rows], np.full(len(rows), names[name], object), values[rows]))
-    writes.check_width(state, set(names.values()))
     return Edits.stack(pieces)
 
 
-def _stored_names(state: State, given: list[str]) -> dict[str, str]:
-    """`Price` is `price`. Any other name makes a new field."""
-    if all(name in state.encoder.kinds for name in given):
-        return {name: name for name in given}
-    stored = [*sorted(state.catalogue.column_names), *TIME_COLUMNS, *state.encoder.kinds]
-    by_key = {name_key(name): name for name in stored}
-    for name in given:
-        if name_key(name) not in by_key and (
-            close := get_close_matches(name_key(name), by_key, 1, 0.8)
-        ):
+def _warn_of_typos(state: State, names: set[str]) -> None:
+    stored = {*state.catalogue.column_names, *state.encoder.kinds}
+    for name in sorted(names - stored - {*TIME_COLUMNS}):
+        if close := get_close_matches(name, stored, 1, 0.8):
             warnings.warn(
-                f"The items have no column {name!r}, so it is added. "
-                f"Was {by_key[close[0]]!r} meant?",
+                f"The items have no column {name!r}, so it is added. Was {close[0]!r} meant?",
                 IndirectRecWarning,
                 stacklevel=4,
             )
-    return {
-        name: name if name in state.encoder.kinds else by_key.setdefault(name_key(name), name)
-        for name in given
-    }
 
 
 def _are_none(items: Any, id_column: str, name: str) -> Any:

@@ -25,6 +25,7 @@ class Schema:
     columns: dict[str, str]
     has_integer_item_ids: bool  # new items' included
     is_forgotten: Mask
+    other_columns: list[str]  # stored, but with no kind, such as those that came after `wrap`
 
     @classmethod
     def of(cls, state: State) -> Schema:
@@ -32,4 +33,5 @@ class Schema:
         users.flags.writeable = items.flags.writeable = False
         are_integers = all(s.ids.ids.dtype != object for s in state.catalogue.segments)
         is_vacant, kinds = state.model_ids.users.is_vacant.copy(), dict(state.encoder.kinds)
-        return cls(users, items, state.options.id_column, kinds, are_integers, is_vacant)
+        others = sorted(state.catalogue.column_names - kinds.keys())
+        return cls(users, items, state.options.id_column, kinds, are_integers, is_vacant, others)

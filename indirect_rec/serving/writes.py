@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,9 +20,10 @@ from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.events import Events, is_matrix, matrix_events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.joining import refuse_negative_rows
+from indirect_rec.data.names import name_key
 from indirect_rec.data.reading import read_table
 from indirect_rec.data.table import Table
-from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, refuse_durations
 from indirect_rec.errors import ContentError, EventError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
 from indirect_rec.scoring.item_estimator import ItemEstimator
@@ -41,6 +42,10 @@ class Observed:
 
 def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
     table = state.encoder.accepted(read_with_ids(state, items, id_column))
+    if not table.columns.keys() <= state.encoder.kinds.keys():
+        names = stored_names(state, table.columns)
+        if len(set(names.values())) == len(names):
+            table = Table(table.ids, {names[name]: cells for name, cells in table.columns.items()})
     check_width(state, set(table.columns))
     warn_of_gaps(table, state.encoder, state.known.features)
     return table
@@ -69,6 +74,14 @@ def read_with_ids(state: State, items: Any, id_column: str | None) -> Table:
     if state.model_ids.items_are_rows:
         refuse_negative_rows(table.ids)
     return table
+
+
+def stored_names(state: State, given: Iterable[str]) -> dict[str, str]:
+    """`Stock` is `stock`, also where that column came after `wrap`. Other names stay as given."""
+    kinds = state.encoder.kinds
+    stored = [*sorted(state.catalogue.column_names), *TIME_COLUMNS, *kinds]
+    by_key = {name_key(name): name for name in stored}
+    return {n: n if n in kinds else by_key.setdefault(name_key(n), n) for n in given}
 
 
 def check_times(state: State, records: Table, now: float) -> None:

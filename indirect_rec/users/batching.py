@@ -66,6 +66,22 @@ def given_likes(directory: UserDirectory, users: Users) -> SparseRows | None:
     return SparseRows(offsets(np.array([len(row) for row in rows])), keys, keys)
 
 
+def likes_of(directory: UserDirectory, users: Users) -> SparseRows:
+    """The distinct keys that each user has liked, in training or since."""
+    stored, further = (
+        _training_histories(directory.known, users.rows),
+        _further_histories(directory, users),
+    )
+    rows, feedback = [np.zeros(0, np.int32)], directory.known.feedback
+    for member in range(len(users.ids)):
+        keys, weights = map(
+            np.concatenate, zip(stored.row(member), *further.get(member, ()), strict=True)
+        )
+        rows.append(np.unique(keys[feedback.preferences(weights) > 0]))
+    keys = np.concatenate(rows, dtype=np.int32)
+    return SparseRows(offsets(np.array([len(row) for row in rows[1:]], int)), keys, keys)
+
+
 def _training_histories(known: Known, rows: UserRows) -> SparseRows:
     """A user with no row reads an empty one."""
     if known.histories is None:

@@ -39,7 +39,7 @@ def with_users(
             "finite numbers, one row for each user."
         )
     model.user_bias, model.n_users = np.zeros(shape[0], np.float32), shape[0]
-    is_trained = np.count_nonzero(model.users, axis=1) > 0
+    model.trained_users = is_trained = np.count_nonzero(model.users, axis=1) > 0
     base = replace(base, model=model, trained_users=is_trained)
 
     histories, times, untrained = None, None, Events.stack([])

@@ -240,3 +240,27 @@ def test_an_error_is_one_line_that_names_the_cause(run, command, status, message
 def test_even_a_fault_of_ours_is_one_line(run, monkeypatch):
     monkeypatch.setattr(serving, "load", lambda folder: 1 / 0)
     assert run("explain rec a b", 1).err.startswith("error: Unexpected ZeroDivisionError")
+
+
+def test_recommend_takes_the_rules_that_python_does(run):
+    where, boost = {"category": {"not": "sport"}}, {"category": "nature"}
+    given = [json.dumps(each, separators=(",", ":")) for each in (where, boost)]
+    rules = "--where {} --boost {} -2 --max-per category=2 --diversity 0.3 --max-showings 1"
+    listed = table(run(f"recommend rec reader-001 {rules.format(*given)}"))
+    options = {"max_per": {"category": 2}, "diversity": 0.3, "boost": [(boost, -2)]}
+    expected = indirect_rec.load("rec").recommend("reader-001", where=where, **options)
+    assert listed.item_id.tolist() == expected.ids
+    assert "not JSON" in run("recommend rec --where price<3", 2).err
+    assert "COLUMN=N" in run("recommend rec --max-per category", 2).err
+    refused = run('recommend rec --where {"categry":"sport"}', 1)
+    assert "Did you mean 'category'" in refused.err and not refused.out
+
+
+def test_update_and_forget_change_the_folder(run):
+    pd.DataFrame({"item_id": ["article-001", "typo"], "Stock": [3, 1]}).to_csv("s.csv", index=False)
+    assert "Unknown item 'typo'" in run("update rec s.csv", 1).err
+    assert "Updated 1 items" in run("update rec s.csv --on-unknown skip").out
+    run("forget rec reader-001")
+    listed = table(run('recommend rec --include-seen --where {"stock":{"gt":0}} --show stock'))
+    assert set(listed.user_id) == set(SITE.user_ids) - {"reader-001"}
+    assert set(listed.item_id) == {"article-001"} and set(listed.stock) == {3}

@@ -255,3 +255,15 @@ def test_bad_input_is_refused_on_the_driver(whole, tmp_path):
             items = frame(pd.DataFrame({"item_id": ids, "title": "lions"}))
             on_spark.save_als(whole, model, path, new_items=items)
     assert not path.exists()
+
+
+def test_the_job_takes_the_rules_and_leaves_out_forgotten_users(whole):
+    rec = whole.copy()
+    rec.update_items({id_: {"shelf": n % 4} for n, id_ in enumerate(rec.item_vectors().ids)})
+    best = rec.recommend(USERS[1], 1, where={"shelf": 1}).ids[0]
+    rec.observe([{"user_id": USERS[1], "item_id": best, "kind": "shown"}])
+    rec.forget_users(USERS[:1])
+    rules = {"where": {"shelf": {"not": 0}}, "max_per": {"shelf": 2}, "diversity": 0.2}
+    rules |= {"boost": [({"shelf": 1}, 0.5)], "max_showings": 1}
+    lists = on_spark.recommend(rec, trained(), n=5, interactions=events_frame(), **rules)
+    assert_same_lists(lists, rec.recommend_many(USERS[1:], 5, **rules))

@@ -119,7 +119,7 @@ def test_expiry_times_and_edits_carry_over():
     old = yesterday(clock=clock)
     old.add_items({"learned": record(3, expires_at=START + 10), "i0": record(3)})
     new = old.rewrap(MODEL, interactions=MATRIX, **NEW_IDS)
-    assert set(new.similar_items("i3", 2)) == {"learned", "i0"}
+    assert set(new.similar_items("i3", 2, ranking="score")) == {"learned", "i0"}
     clock.now += 10
     assert not new.has_item("learned")
 

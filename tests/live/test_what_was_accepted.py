@@ -25,17 +25,23 @@ class Contents:
     retrains: tuple = ()  # each one's trained_until
 
     def expected(self):
-        """The title of each live item, and the events."""
-        titles, live, events = {"i0": None, "i1": None}, {"i0", "i1"}, []
+        """The title and the stock of each live item, the events, and the users with a row."""
+        fields = {item: {"title": None, "stock": None} for item in ("i0", "i1")}
+        live, events, trained = {"i0", "i1"}, [], {"u0", "u1"}
         for time, kind, item, detail in self.calls:
             if kind == "add":
-                titles[item] = detail
+                fields[item] = {"title": detail, "stock": None}
                 live.add(item)
+            elif kind in ("title", "stock"):
+                fields[item][kind] = detail
+            elif kind == "forget":
+                events = [event for event in events if event[0] != detail]
+                trained.discard(detail)
             elif kind == "remove":
                 live.discard(item)
             elif time > max(self.retrains, default=0):
                 events.append((detail, item, time - START))
-        return {item: titles[item] for item in live}, sorted(events, key=str)
+        return {item: fields[item] for item in live}, sorted(events, key=str), trained
 
 
 @dataclass
@@ -67,12 +73,16 @@ class Site:
         self.clock.now += 1
         rec, now, item = writer.rec, self.clock.now, self.random.choice(ITEMS)
         exists = rec.has_item(item, departed=True)
-        kind = self.random.choice(["add", "remove", "observe", "observe"]) if exists else "add"
-        detail = f"lions {now}" if kind == "add" else self.random.choice(USERS)
+        kinds = {"add": 2, "remove": 2, "observe": 5, "title": 1, "stock": 2, "forget": 1}
+        (kind,) = self.random.choices(list(kinds), list(kinds.values())) if exists else ["add"]
+        detail = self.random.choice(USERS) if kind in ("observe", "forget") else f"lions {now}"
         jobs = {
             "add": lambda: rec.add_items({item: record(0, title=detail, edited=True)}),
             "remove": lambda: rec.remove_items([item]),
             "observe": lambda: rec.observe([(detail, item, now - START)]),
+            "title": lambda: rec.update_items({item: {"title": detail, "edited": True}}),
+            "stock": lambda: rec.update_items({item: {"stock": detail}}),
+            "forget": lambda: rec.forget_users([detail], on_unknown="skip"),
         }
         jobs[kind]()
         writer.holds = replace(writer.holds, calls=(*writer.holds.calls, (now, kind, item, detail)))
@@ -113,7 +123,13 @@ class Site:
         if self.random.random() < 1 / 3:
             is_interrupted(writer.rec.refresh, self.random.randrange(3000))
         writer.rec.refresh()
-        unsaved = (call for call in writer.holds.calls if call not in self.saved.calls)
+        # An unsaved event doesn't outlive the news that its user was forgotten.
+        news = [call for call in self.saved.calls if call not in writer.holds.calls]
+        gone = [("observe", user) for _, kind, _, user in news if kind == "forget"]
+        unsaved = [call for call in writer.holds.calls if call not in self.saved.calls]
+        if any(call[1::2] in gone for call in unsaved):
+            self.outcomes.add("forgotten elsewhere")
+        unsaved = [call for call in unsaved if call[1::2] not in gone]
         writer.holds = Contents((*self.saved.calls, *unsaved), ours if has_retrained else theirs)
         writer.read, writer.version = self.saved, self.version
         self.outcomes.add("retrain merged" if has_retrained else "merged")
@@ -167,9 +183,18 @@ class Site:
 
     def check(self):
         for writer in self.writers:
-            rec, (titles, events) = writer.rec, writer.holds.expected()
+            rec, (fields, events, trained) = writer.rec, writer.holds.expected()
             found = rec.get_items([item for item in ITEMS if rec.has_item(item)])
-            assert {k: v["title"] if "edited" in v else None for k, v in found.items()} == titles
+            assert fields == {
+                item: {
+                    "title": own["title"] if "edited" in own else None,
+                    "stock": own.get("stock"),
+                }
+                for item, own in found.items()
+            }
+            assert {"u0", "u1"}.intersection(rec.schema.user_ids) == trained
+            for user in USERS:
+                assert rec.has_user(user) == (user in trained or any(e[0] == user for e in events))
             assert logged(rec) == events
             assert rec.version == writer.version
 
@@ -185,4 +210,12 @@ def test_every_writer_holds_each_accepted_call_once(tmp_path, monkeypatch):
         site.writers = [site.started()]
         site.check()
         outcomes |= site.outcomes
-    assert outcomes == {"landed", "cut", "stale", "merged", "retrain merged", "rival retrains"}
+    assert outcomes == {
+        "landed",
+        "cut",
+        "stale",
+        "merged",
+        "retrain merged",
+        "rival retrains",
+        "forgotten elsewhere",
+    }
