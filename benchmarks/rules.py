@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from related import read_log, train_als
-from speed import Case
+from speed import Case, seconds
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import Recommender, wrap
@@ -67,6 +67,7 @@ def stocked(source: str) -> tuple[Case, Recommender, pd.DataFrame]:
 def filter_times(case: Case, rec: Recommender, items: pd.DataFrame) -> pd.DataFrame:
     users, rows = case.users[:CALLS].tolist(), {}
     seen = {user: case.matrix[user] for user in users}
+    rec.recommend(users[0])
     for share, (where, query) in FILTERS.items():
         passing = items.query(query).item_id.to_numpy()
         failing = np.setdiff1d(items.item_id, passing)
@@ -81,6 +82,7 @@ def filter_times(case: Case, rec: Recommender, items: pd.DataFrame) -> pd.DataFr
         for ranking in ("auto", "score"):
             jobs[f"{ranking} plain"] = ours(ranking=ranking)
             jobs[ranking] = ours(ranking=ranking, where=where)
+        first = seconds(lambda jobs=jobs: jobs["auto"](users[0]))
         with threadpool_limits(1, "blas"):
             times = in_turns(jobs, users)
         implicit = min(times["items"], times["filter_items"])
@@ -89,6 +91,7 @@ def filter_times(case: Case, rec: Recommender, items: pd.DataFrame) -> pd.DataFr
                 "us": times[ranking],
                 "over unfiltered": times[ranking] / times[f"{ranking} plain"],
                 "implicit over ours": implicit / times[ranking],
+                "first call, ms": first * 1e3,
             }
     return pd.DataFrame(rows).T.sort_index(level=0, sort_remaining=False)
 

@@ -498,8 +498,8 @@ class Recommender:
 
         def fitted(old: State) -> State:
             now = self._clock()
-            training = Training.read(model, interactions, user_ids, item_ids, old.options.id_column)
-            training = without_forgotten(training, old)
+            given = model, interactions, user_ids, item_ids, old.options.id_column
+            training = without_forgotten(Training.read(*given, old.forgotten), old)
             users = options.pop("users", old.profiles and old.profiles.table)
             changed = old.options.changed(options)
             state = refit(old, training, changed, trained_until, keep_settings, now)

@@ -28,9 +28,9 @@ from indirect_rec.lists.fields import Field
 from indirect_rec.lists.filters import Both, Filter, Not
 from indirect_rec.scoring.lookup import ItemLookup
 
-# The filters that were used last are kept. Each takes memory in proportion to the catalogue, so a
-# large catalogue keeps fewer: this many items in all.
-MIN_KEPT, MAX_KEPT, KEPT_ITEMS = 16, 1024, 1 << 23
+# The filters that were used last are kept. Each may hold the vectors of the items that pass, and a
+# few bytes for every item, of which this many weigh as much as a vector.
+MIN_KEPT, MAX_KEPT, KEPT_VECTORS, ITEMS_PER_VECTOR = 16, 1024, 1 << 20, 64
 
 _LISTS = (
     list,
@@ -57,17 +57,19 @@ def read_where(where: Any, items: ItemLookup, option: str = "where") -> Filter |
     where = _as_data(where, option, iter(range(MAX_WHERE_VALUES, -1, -1)))
     # The encoder lasts until a retrain, and settles how columns are read.
     kept, key = derived(items.estimator.encoder, _by_text), repr(where)
-    if (found := kept.pop(key, None)) is None:
-        found = _all_of(where, items, option)
-    if found is not None:
-        kept[key] = found
-    if len(kept) > MIN_KEPT and len(kept) > min(KEPT_ITEMS // len(items.catalogue), MAX_KEPT):
+    with suppress(KeyError):
+        kept.move_to_end(key)
+        return kept[key][0]
+    if (found := _all_of(where, items, option)) is not None:
+        kept[key] = found, found.count(items.catalogue) + len(items.catalogue) // ITEMS_PER_VECTOR
+        size = sum(size for _, size in list(kept.values()))
         with suppress(KeyError):  # Another thread may have emptied it.
-            kept.popitem(last=False)
+            while len(kept) > MAX_KEPT or (len(kept) > MIN_KEPT and size > KEPT_VECTORS):
+                size -= kept.popitem(last=False)[1][1]
     return found
 
 
-def _by_text(_: Encoder) -> OrderedDict[str, Filter]:
+def _by_text(_: Encoder) -> OrderedDict[str, tuple[Filter, int]]:
     return OrderedDict()
 
 

@@ -16,6 +16,7 @@ from indirect_rec.base_model import BaseModel, Factors, ItemSimilarities
 from indirect_rec.data.event_reading import read_events, with_plain_likes
 from indirect_rec.data.events import Events, check_shape, is_matrix, read_matrix
 from indirect_rec.data.feedback_scale import FeedbackScale
+from indirect_rec.data.forgotten import NOBODY, Forgotten
 from indirect_rec.data.ids import IdMap, id_hashes, type_hint
 from indirect_rec.data.joining import row_ids
 from indirect_rec.data.log import combine_repeats
@@ -36,7 +37,13 @@ class Training:
 
     @classmethod
     def read(
-        cls, model: Any, interactions: Any, user_ids: Any, item_ids: Any, id_column: str
+        cls,
+        model: Any,
+        interactions: Any,
+        user_ids: Any,
+        item_ids: Any,
+        id_column: str,
+        forgotten: Forgotten = NOBODY,
     ) -> Training:
         model, matrix, events = as_base_model(model), None, None
         drops_ids = model.drops_integer_ids
@@ -65,6 +72,10 @@ class Training:
             items is None,
         )
         times, beyond = None, Events.stack([])
+        if events is not None and len(forgotten):  # They may be gone from the model alone.
+            is_kept = ids.users.rows(events.users) >= 0
+            is_kept[~is_kept] = ~forgotten.covers(events.users[~is_kept])
+            events = events.take(is_kept)
         if events is not None:
             matrix, times, beyond = events_as_matrix(events, ids, model.feedback == "ratings")
             model = model.with_interactions(matrix)

@@ -176,6 +176,25 @@ def test_one_who_comes_back_is_new_until_a_model_learns_only_what_came_after():
     assert TRAINED in again(rec, interactions=events.assign(timestamp=START + 9)).schema.user_ids
 
 
+def test_interactions_may_still_name_one_who_has_no_row():
+    forget(rec := wrapped())
+    events = world.table_of(clicks(), IDS["user_ids"])
+    new = again(rec, interactions=events, user_ids=rec.schema.user_ids)
+    assert new.user_vectors().ids == USERS[1:] and not traces_in_memory(new)
+
+
+def test_an_integer_id_leaves_the_folder_too(tmp_path):
+    ids = 987_654_321_000 + np.arange(len(USERS))
+    options = {"interactions": clicks(), "user_ids": ids, "item_ids": ITEMS}
+    rec = wrap(world.factorise(clicks()), world.records(), **options)
+    rec.observe([(ids[0], "i1")])
+    rec.save(tmp_path)
+    rec.forget_users(ids[:1])
+    rec.save(tmp_path)
+    content = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert ids[1].tobytes() in content and ids[0].tobytes() not in content
+
+
 def test_an_unknown_id_is_refused_unless_skipped_and_a_repeat_is_not():
     visit(rec := wrapped())
     with pytest.raises(IndirectRecError, match="Unknown user 'typo'"):

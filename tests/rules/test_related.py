@@ -23,7 +23,7 @@ def test_with_timestamps_what_is_read_next_leads():
     for step, item in enumerate(["earlier", "first", "second"]):
         rec.observe(news.burst(item, 20, news.NOW - 9 + step))
     scores = world.by_id(rec.similar_items("first", 200))
-    assert next(iter(scores)) == "second" and scores["second"] > 2 * scores["earlier"] > 0
+    assert next(iter(scores)) == "second" and scores["second"] > scores["earlier"] > 0.4
     rec.remove_items(["second"])
     assert "second" not in rec.similar_items("first", 999).ids
 

@@ -137,6 +137,16 @@ def test_it_follows_writes_on_every_path_and_in_every_copy(rec, tmp_path):
         assert set(each.representative_items(5, where=where)) == {"i2", "i9"}
 
 
+def test_filters_that_are_used_once_do_not_pile_up_or_push_out_a_regular(rec, monkeypatch):
+    monkeypatch.setattr("indirect_rec.lists.where.KEPT_VECTORS", 0)
+    items = rec.state.items
+    regular, once = read_where({"aisle": 1}, items), read_where({"aisle": 2}, items)
+    for bound in range(40):
+        read_where({"price": {"lt": bound + 0.25}}, items)
+        assert read_where({"aisle": 1}, items) is regular
+    assert read_where({"aisle": 2}, items) is not once
+
+
 def test_an_equal_dict_finds_the_earlier_answers_and_a_changed_one_does_not(rec):
     where = {"aisle": [1], "price": {"lt": 9}}
     first = read_where(where, rec.state.items)
