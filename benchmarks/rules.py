@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from indirect_rec import Recommender, wrap
 
-N, CALLS, ROUNDS, JUDGED_USERS, HELD_OUT_SHARE = 10, 100, 9, 1500, 0.2
+N, CALLS, ROUNDS, JUDGED_USERS, HELD_OUT_SHARE = 10, 50, 31, 1500, 0.2
 FILTERS = {
     "80%": ({"stock": {"gt": 0}}, "stock > 0"),
     "40%": ({"stock": {"gt": 0}, "cost": {"lt": 50}}, "stock > 0 and cost < 50"),
@@ -38,8 +38,8 @@ POLICIES = {
 }
 
 
-def in_turns(jobs: dict[Any, Callable[[int], object]], arguments: list[int]) -> pd.Series:
-    """The median microseconds of each job. The first round, which fills caches, is left out."""
+def in_turns(jobs: dict[Any, Callable[[int], object]], arguments: list[int]) -> pd.DataFrame:
+    """Rounds by jobs, in microseconds. The first round, which fills caches, is left out."""
     rounds = []
     for _ in range(ROUNDS + 1):
         rounds.append({})
@@ -48,7 +48,7 @@ def in_turns(jobs: dict[Any, Callable[[int], object]], arguments: list[int]) -> 
             for argument in arguments:
                 job(argument)
             rounds[-1][name] = (time.perf_counter() - start) / len(arguments) * 1e6
-    return pd.DataFrame(rounds[1:]).median()
+    return pd.DataFrame(rounds[1:])
 
 
 def stocked(source: str) -> tuple[Case, Recommender, pd.DataFrame]:
@@ -85,12 +85,12 @@ def filter_times(case: Case, rec: Recommender, items: pd.DataFrame) -> pd.DataFr
         first = seconds(lambda jobs=jobs: jobs["auto"](users[0]))
         with threadpool_limits(1, "blas"):
             times = in_turns(jobs, users)
-        implicit = min(times["items"], times["filter_items"])
+        implicit = times[times[["items", "filter_items"]].median().idxmin()]
         for ranking in ("auto", "score"):
             rows[ranking, share] = {
-                "us": times[ranking],
-                "over unfiltered": times[ranking] / times[f"{ranking} plain"],
-                "implicit over ours": implicit / times[ranking],
+                "us": times[ranking].median(),
+                "over unfiltered": (times[ranking] / times[f"{ranking} plain"]).median(),
+                "implicit over ours": (implicit / times[ranking]).median(),
                 "first call, ms": first * 1e3,
             }
     return pd.DataFrame(rows).T.sort_index(level=0, sort_remaining=False)
@@ -108,7 +108,7 @@ def speed(sources: list[str]) -> None:
         }
         print(
             "Microseconds with a policy:",
-            in_turns(jobs, case.users[:CALLS].tolist()).round().to_dict(),
+            in_turns(jobs, case.users[:CALLS].tolist()).median().round().to_dict(),
         )
 
         def update(_: int, rec: Recommender = rec, size: int = len(items)) -> None:
@@ -122,7 +122,7 @@ def speed(sources: list[str]) -> None:
             rec.recommend(user, N, where=where)
 
         updates |= {f"{name}: update": update, f"{name}: update and list": then_list}
-    print(f"\nMicroseconds\n{in_turns(updates, [*range(CALLS)]).round().to_string()}")
+    print(f"\nMicroseconds\n{in_turns(updates, [*range(CALLS)]).median().round().to_string()}")
 
 
 def variety(argument: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -11,10 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from indirect_rec.arrays import Floats, Mask
+from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.data.labels import spelled
 from indirect_rec.data.spelling import Spelling
-from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, as_times, is_date_text
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, is_date_text
 from indirect_rec.errors import OptionError, examples, quoted
 from indirect_rec.lists.fields import Cells, Field, as_label
 
@@ -81,46 +83,55 @@ class Conditions:
         """Labels that look like numbers, such as sizes and codes, are compared as labels."""
         if type(value) is str:
             return self._measure(value) if self.field.spelling or is_date_text(value) else None
-        # Among tags, a number is one of the labels.
-        return (
-            None
-            if self.field.kind in ("tags", "category") and type(value) is int
-            else self._measure(value)
-        )
+        if type(value) is int and self.field.kind in ("tags", "category"):
+            return None
+        return self._measure(value)
 
     def _measure(self, value: Any) -> tuple[Spelling, float] | None:
         """The value as a number or a time, and how to read the column as the same."""
         is_number, is_text = type(value) in (int, float), type(value) is str
-        if not (is_number or is_text or isinstance(value, date)):
-            return None
-        holds_times = self.field.kind == "date" or self.field.name in TIME_COLUMNS
-        may_be_amount = is_number or (is_text and self._share(lambda cells: cells.is_text) > 0)
-        if may_be_amount and not holds_times:
-            spelling = self.field.spelt("number", self.catalogue)
+        if (is_number or (is_text and self._has_text)) and (spelling := self._as_numbers):
             number = spelling.read([value]).item()
-            if number == number and self._holds(spelling):
+            if not math.isnan(number):
                 return spelling, number
-        spelling = self.field.spelt("date", self.catalogue)
-        time = as_times([value], spelling.day_first, spelling.formats).item()
-        if time != time or not self._holds(spelling):
+        if not (is_number or is_text or isinstance(value, date)) or not (
+            spelling := self._as_times
+        ):
             return None
+        time = spelling.read([value]).item()
         # A year or a duration is no date, whether it is in the column or in the condition.
         is_small = abs(time) < EARLIEST_REAL_SECONDS and (is_number or str(value).isdecimal())
-        are_small = self._share(partial(_is_small_number, spelling))
-        return (
-            (spelling, time)
-            if (are_small > 0 if is_small else are_small < 1 or self._is_empty)
-            else None
-        )
+        fits = self._has_small_numbers if is_small else self._has_dates
+        return (spelling, time) if fits and not math.isnan(time) else None
 
-    def _holds(self, spelling: Spelling) -> bool:
+    @lazy
+    def _as_numbers(self) -> Spelling | None:
+        holds_times = self.field.kind == "date" or self.field.name in TIME_COLUMNS
+        return None if holds_times else self._mostly("number")
+
+    @lazy
+    def _as_times(self) -> Spelling | None:
+        return self._mostly("date")
+
+    @lazy
+    def _has_text(self) -> bool:
+        return self._share(lambda cells: cells.is_text) > 0
+
+    @lazy
+    def _has_small_numbers(self) -> bool:
+        return self._share(partial(_is_small_number, self._as_times)) > 0
+
+    @lazy
+    def _has_dates(self) -> bool:
+        return self._share(lambda cells: ~_is_small_number(self._as_times, cells)) > 0
+
+    def _mostly(self, kind: str) -> Spelling | None:
+        """How to read the column as this kind, if most of it can be: a title may be "1984"."""
+        spelling = self.field.spelt(kind, self.catalogue)
         if spelling == self.field.spelling:
-            return True
-        return self._share(lambda cells: ~np.isnan(cells.measures(spelling))) >= 0.5
-
-    @property
-    def _is_empty(self) -> bool:
-        return self._share(lambda cells: cells.is_missing) == 1
+            return spelling
+        is_read = self._share(lambda cells: ~np.isnan(cells.measures(spelling))) >= 0.5
+        return spelling if is_read else None
 
     def _check_label(self, value: Any) -> None:
         spelling = self.field.spelling
@@ -129,7 +140,7 @@ class Conditions:
         elif spelling and not spelling.has_strays:
             fits = False
         elif type(value) is str:
-            fits = self._share(lambda cells: cells.is_text) > 0
+            fits = self._has_text
         else:
             fits = type(value) in (int, float) and self._share(lambda cells: cells.has_number) > 0
         if not fits:
@@ -160,7 +171,8 @@ def _is_missing(spelling: Spelling | None, cells: Cells) -> Mask:
     return np.isnan(cells.measures(spelling)) if spelling else cells.is_missing
 
 
-def _is_small_number(spelling: Spelling, cells: Cells) -> Mask:
+def _is_small_number(spelling: Spelling | None, cells: Cells) -> Mask:
+    assert spelling is not None
     is_number = ~np.isnan(cells.measures(Spelling("number", ".")))
     return is_number & ~(np.abs(cells.measures(spelling)) >= EARLIEST_REAL_SECONDS)
 

@@ -25,7 +25,7 @@ NO_KEYS: Keys = np.zeros(0, np.int32)
 def read_filter(
     items: ItemLookup, candidates: Any, where: Any, on_unknown: OnUnknown
 ) -> Filter | None:
-    where = read_where(where, items)
+    where = None if where is None else read_where(where, items)
     if candidates is None:
         return where
     if not isinstance(candidates, Candidates):

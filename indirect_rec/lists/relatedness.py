@@ -81,7 +81,7 @@ def _with_behaviour(cosines: Floats, query: ListQuery, place: int) -> Floats | N
     for name, (places, strengths) in paired.items():
         # Where events have no order, there is no "next" to have a share.
         scores[places] += (WEIGHTS[name] + WEIGHTS["next"] * ("next" not in paired)) * strengths
-    if ranker and (trend := trending(ranker.tracker)):
+    if ranker and (trend := derived(ranker.tracker, trending)):
         # A hit gains by how related it is, or the same few would end up beside every item.
         scores[place] = 0
         (places, heat), best = live(trend), scores[catalogue.live_places(query.now)].max(initial=0)

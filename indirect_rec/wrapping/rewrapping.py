@@ -59,7 +59,7 @@ def without_forgotten(training: Training, old: State) -> Training:
             own = times[matrix.indptr[row] : matrix.indptr[row + 1]]
             own = np.r_[own, beyond.times[users.rows(beyond.users) == row]]
             is_gone[row] = not (len(own) and own.min() >= since[row])
-    if not is_gone.any():
+    if not (is_gone := is_gone | users.is_vacant).any():
         return training
     if matrix is not None:
         matrix, is_kept = emptied(matrix, is_gone)

@@ -33,6 +33,7 @@ CASES = [
     ({"price": {"gte": 5, "lt": 10}}, lambda i: i % 9 and 10 <= i < 20),
     ({"PRICE": {"not": {"gt": 5}}}, lambda i: i % 9 == 0 or i <= 10),
     ({"price": [1, 2.5, {"gt": 35}]}, lambda i: i in (2, 5, 71)),
+    ({"price": range(30, 20_000)}, lambda i: i % 9 and i >= 60 and i % 2 == 0),
     ({"price": None}, lambda i: i % 9 == 0),
     ({"price": {"not": None}}, lambda i: i % 9),
     ({"single": {"lte": 2.95}}, lambda i: i <= 2),
