@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,11 +20,13 @@ from indirect_rec.data.event_reading import read_events
 from indirect_rec.data.events import Events, is_matrix, matrix_events
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.joining import refuse_negative_rows
+from indirect_rec.data.names import name_key
 from indirect_rec.data.reading import read_table
 from indirect_rec.data.table import Table
-from indirect_rec.data.times import EARLIEST_REAL_SECONDS, refuse_durations
+from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, refuse_durations
 from indirect_rec.errors import ContentError, EventError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
+from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.serving.state import State
 
 
@@ -39,6 +41,17 @@ class Observed:
 
 
 def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
+    table = state.encoder.accepted(read_with_ids(state, items, id_column))
+    if not table.columns.keys() <= state.encoder.kinds.keys():
+        names = stored_names(state, table.columns)
+        if len(set(names.values())) == len(names):
+            table = Table(table.ids, {names[name]: cells for name, cells in table.columns.items()})
+    check_width(state, set(table.columns))
+    warn_of_gaps(table, state.encoder, state.known.features)
+    return table
+
+
+def read_with_ids(state: State, items: Any, id_column: str | None) -> Table:
     table, source = read_table(items, id_column or state.options.id_column)
     unused = table.columns.keys() - {column.name for column in state.encoder.columns}
     named = sorted(filter(ID_NAME.search, unused))
@@ -60,10 +73,15 @@ def read_new_items(state: State, items: Any, id_column: str | None) -> Table:
         )
     if state.model_ids.items_are_rows:
         refuse_negative_rows(table.ids)
-    table = state.encoder.accepted(table)
-    _check_width(state, table)
-    warn_of_gaps(table, state.encoder, state.known.features)
     return table
+
+
+def stored_names(state: State, given: Iterable[str]) -> dict[str, str]:
+    """`Stock` is `stock`, also where that column came after `wrap`. Other names stay as given."""
+    kinds = state.encoder.kinds
+    stored = [*sorted(state.catalogue.column_names), *TIME_COLUMNS, *kinds]
+    by_key = {name_key(name): name for name in stored}
+    return {n: n if n in kinds else by_key.setdefault(name_key(n), n) for n in given}
 
 
 def check_times(state: State, records: Table, now: float) -> None:
@@ -89,10 +107,10 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
     return replace(state, catalogue=catalogue, ranker=ranker)
 
 
-def _check_width(state: State, records: Table) -> None:
+def check_width(state: State, names: set[str]) -> None:
     """Stored records share their columns, so the limit holds for all of them together."""
     stored = state.catalogue.column_names
-    if (new := records.columns.keys() - stored) and len(stored) + len(new) > MAX_COLUMNS:
+    if (new := names - stored) and len(stored) + len(new) > MAX_COLUMNS:
         raise ContentError(
             f"With {examples(sorted(new))}, the catalogue would have {len(stored) + len(new):,} "
             f"columns; the limit is {MAX_COLUMNS:,}.",
@@ -146,13 +164,19 @@ def observe(
     clicked = clicked[
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]
-    if len(clicked):
-        content = catalogue.gather(clicked, lambda entries: entries.content)
-        published = catalogue.gather(clicked, lambda entries: entries.published)
-        entries = estimator.entries(content, published, state.log)
-        catalogue = catalogue.with_entries(entries, catalogue.is_removed(clicked))
-        state = replace(state, catalogue=catalogue)
-    return state, Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
+    counts = Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
+    return estimated_again(state, clicked, estimator), counts
+
+
+def estimated_again(state: State, places: Rows, estimator: ItemEstimator | None = None) -> State:
+    """Bring these items into line with their events in the log."""
+    if not len(places):
+        return state
+    catalogue = state.catalogue
+    content = catalogue.gather(places, lambda entries: entries.content)
+    published = catalogue.gather(places, lambda entries: entries.published)
+    entries = (estimator or state.items.estimator).entries(content, published, state.log)
+    return replace(state, catalogue=catalogue.with_entries(entries, catalogue.is_removed(places)))
 
 
 def swept(state: State, now: float) -> State:

@@ -17,6 +17,7 @@ from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranker.likes import Likes, likes_among
 from indirect_rec.ranker.other_users import for_other_users
 from indirect_rec.ranker.ranker import Ranker
+from indirect_rec.serving.forgetting import erased
 from indirect_rec.serving.state import State
 from indirect_rec.serving.writes import filled_in
 from indirect_rec.wrapping.training import by_position, events_as_matrix
@@ -38,7 +39,7 @@ def with_users(
             "finite numbers, one row for each user."
         )
     model.user_bias, model.n_users = np.zeros(shape[0], np.float32), shape[0]
-    is_trained = np.count_nonzero(model.users, axis=1) > 0
+    model.trained_users = is_trained = np.count_nonzero(model.users, axis=1) > 0
     base = replace(base, model=model, trained_users=is_trained)
 
     histories, times, untrained = None, None, Events.stack([])
@@ -58,4 +59,6 @@ def with_users(
         likes = Likes.of_histories(histories or SparseRows.empty(0), times, feedback)
         later = likes_among(untrained, feedback)
         ranker = for_other_users(ranker, ids.users, likes, later, Events.stack(state.log.runs), now)
-    return replace(state, model_ids=ids, known=known, log=log, ranker=ranker)
+    gone = IdMap(ids.users.ids[state.are_forgotten(ids.users.ids)])
+    state = replace(state, model_ids=ids, known=known, log=log, ranker=ranker)
+    return erased(state, lambda users: gone.rows(users) >= 0) if len(gone) else state
