@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from indirect_rec import storage
-from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, whole_number
+from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, flag, whole_number
 from indirect_rec.arrays import Floats, Id
 from indirect_rec.base_model import BaseModel
 from indirect_rec.catalogue.dates import check_expiry
@@ -321,7 +321,7 @@ class Recommender:
         check_on_unknown(on_unknown, "skip", "fallback")
         n, where = whole_number("n", n, 0), read_filter(state.items, candidates, where, on_unknown)
         now, seed = self._clock(), state.options.seed
-        ranker = state.ranker_for(ranking)
+        exclude_seen, ranker = flag("exclude_seen", exclude_seen), state.ranker_for(ranking)
         return ListQuery(
             state.scorer, state.users, now, seed, n, where, exclude_seen, policies, ranker
         )
@@ -373,7 +373,7 @@ class Recommender:
         state = self.state
         check_on_unknown(on_unknown, "skip")
         now, n = self._clock(), whole_number("n", n, 0)
-        found = state.items.find(item, now)
+        found, exclude_seen = state.items.find(item, now), flag("exclude_seen", exclude_seen)
         return audience(
             state.scorer, state.users, found, n, candidates, exclude, exclude_seen, on_unknown, now
         )

@@ -64,8 +64,8 @@ def read_content(
 
 
 def _expiry_times(cells: pd.Series, formats: tuple[str, ...]) -> pd.Series:
-    if not formats:
-        refuse_durations(cells, "expires_at", time.time())
+    dated = Spelling("date", formats=formats).read(cells) if formats else cells
+    refuse_durations(dated, "expires_at", time.time())
     with settling(cells):
         seconds, strays = read_cells(cells, Spelling("date", formats=formats).shown_by(cells))
     if strays:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from indirect_rec.adapters.spark import adapt
-from indirect_rec.arguments import whole_number
+from indirect_rec.arguments import flag, whole_number
 from indirect_rec.base_model import Factors, Feedback
 from indirect_rec.errors import (
     ContentError,
@@ -102,7 +102,7 @@ def recommend(
     """
     sql = _functions()
     _check_is_wrapped(rec, model)
-    if interactions is None and options.get("exclude_seen", True):
+    if interactions is None and flag("exclude_seen", options.get("exclude_seen", True)):
         raise OptionError(
             "Nothing says which items users have already seen. Pass the training DataFrame as "
             "interactions=, or accept repeats with exclude_seen=False."

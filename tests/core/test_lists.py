@@ -99,7 +99,9 @@ def test_each_user_of_a_batch_may_have_their_own_candidates(rec, ranking):
         rec.recommend(0, candidates=offered, **options)
 
 
-@pytest.mark.parametrize("option", ["n", "new_share", "ranking", "on_unknown", "where", "policies"])
+@pytest.mark.parametrize(
+    "option", ["n", "new_share", "ranking", "on_unknown", "where", "policies", "exclude_seen"]
+)
 def test_a_huge_or_deeply_nested_option_is_refused_by_name(rec, option):
     nested = []
     for _ in range(100_000):

@@ -39,7 +39,6 @@ ITEM_SIGNALS = (
     "vector_length",
     "content_length",
     "predicted_demand",
-    "track_record",
 )
 DONOR_SIGNALS = (
     "constant",
@@ -124,10 +123,8 @@ class Evidence:
             "vector_length": np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length,
             "content_length": np.log1p(items.features.sparse.lengths),
         }
-        if facts.track_records is not None:
-            terms = items.features.sparse
-            records = terms.with_data(terms.data**2 * facts.track_records[terms.indices]).sums()
-            of_items |= {"predicted_demand": predicted[:, -2], "track_record": records}
+        if facts.n_targets > 1:
+            of_items["predicted_demand"] = predicted[:, -2]
         for signal in inputs.own_signals:
             of_items[signal.name] = _checked(signal, items, nearest)
         item_signals = np.empty((len(inputs.item_signals), len(rows)), np.float32)

@@ -1,4 +1,4 @@
-"""How popular each donor is and has lately been, and the track record of each term."""
+"""How popular each donor is and has lately been, which the regression passes on to new items."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ from indirect_rec.parts import part
 
 # Votes are divided by a donor's length, so one at the very centre must not count as zero.
 MIN_LENGTH = 0.02
-# A term's track record starts from this many average items, so that one hit makes no reputation.
-PRIOR_ITEMS = 3
 # An event's worth falls by e to this power over the whole log, so the last quarter counts most.
 DECAY = 4.0
 # Added to an item's share of the log's time, or one that came yesterday would pass for a hit; and
@@ -29,14 +27,7 @@ class DonorFacts:
     age: Floats  # of its events: 0 is the present and 1 the start of the data
     lengths: Floats  # of its centred vector, over the usual length
     usual_length: float
-    # For each word, tag or range of a number, the mean demand for the donors that have it. Version
-    # 1 had none, and its regression predicts no demand.
-    track_records: Floats | None = None
-
-    @property
-    def n_targets(self) -> int:
-        """How many of the regression's outputs follow the vector."""
-        return 1 if self.track_records is None else 2
+    n_targets: int = 1  # the regression's outputs after the vector; version 1 predicted no demand
 
 
 def facts_and_targets(
@@ -62,11 +53,8 @@ def facts_and_targets(
     popularity, demand = (each - each[present].mean() for each in (np.log(counts), counts**0.5))
     demand /= demand[present].std() + 1e-6
 
-    terms = known.features.sparse.to_scipy(known.features.sparse_edges[-1])
-    terms.data = np.ones_like(terms.data)
-    totals, holders = (terms.T @ np.column_stack([demand * present, present]).astype("f4")).T
     popularity, age = popularity.astype(np.float32), age.astype(np.float32)
-    facts = DonorFacts(popularity, age, lengths, usual, totals / (holders + PRIOR_ITEMS))
+    facts = DonorFacts(popularity, age, lengths, usual, n_targets=2)
     vectors = centred[landmarks, : None if known.base.factors else 0]
     targets = np.column_stack([vectors, demand[landmarks], popularity[landmarks]])
     return facts, targets.astype(np.float32)
