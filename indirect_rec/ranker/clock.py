@@ -17,8 +17,10 @@ LONGEST_SILENCE = 25.0
 ENDED_SECONDS, ENDED_TICKS = 30 * 86_400.0, 4 * LONGEST_SILENCE
 # Two machines' clocks or time zones can differ by this much. A later timestamp is a mistake.
 CLOCK_SKEW = 86_400.0
-# A long silence is over once this many events have come after it, and this share of their batch.
-# Fewer may be misdated, or be someone trying things out on an old log.
+# A gap of this many ticks is a silence: it would usually hold a hundred events.
+SHORTEST_SILENCE = 1.0
+# A silence is over once this many events have come after it, and a long one once they are also this
+# share of their batch. Fewer may be misdated, or be someone trying things out on an old log.
 MIN_RESUMING, STRAY_SHARE = 20, 0.001
 MAX_KNOTS = 4096
 LONG_AGO = 1e11  # seconds
@@ -30,14 +32,14 @@ class LogClock:
     """Turns seconds into *ticks* of `tempo` seconds each, by a line through some knots.
 
     The last knot is the latest event. A silence counts for `LONGEST_SILENCE` at most, and the first
-    few events after a longer one don't move the clock. Once the log has ended, the silence counts
+    few events after a silence don't move the clock. Once the log has ended, the silence counts
     for nothing, so that years later it has the trends that it last had, and no item is stale.
     """
 
     tempo: float
     times: Floats
     ticks: Floats
-    n_waiting: int = 0  # events after a long silence, since the clock last moved
+    n_waiting: int = 0  # events after a silence, since the clock last moved
 
     @classmethod
     def starting(cls, tempo: float, time: float) -> LogClock:
@@ -62,18 +64,20 @@ class LogClock:
         if len(moments) == 1:
             return self
         gaps, longest = np.diff(moments), LONGEST_SILENCE * self.tempo
-        silent, n_waiting = np.flatnonzero(gaps > longest), 0
+        silent, n_waiting = np.flatnonzero(gaps > SHORTEST_SILENCE * self.tempo), 0
         if len(silent):
             n_after = len(gaps) - silent + self.n_waiting * (silent == 0)
-            is_over = n_after >= max(MIN_RESUMING, STRAY_SHARE * len(times))
+            is_long = gaps[silent] > longest
+            is_over = n_after >= np.maximum(MIN_RESUMING, is_long * STRAY_SHARE * len(times))
             if not is_over.all():
                 end, n_waiting = silent[~is_over][0], int(n_after[~is_over][0])
                 if not end:
                     return replace(self, n_waiting=n_waiting)
-                moments, gaps, silent = moments[: end + 1], gaps[:end], silent[is_over]
+                moments, gaps = moments[: end + 1], gaps[:end]
+            silent = np.flatnonzero(gaps > longest)
         counted = np.minimum(gaps, longest) * (gaps <= self._ended)
         ticks = self.latest + counted.cumsum() / self.tempo
-        # The clock stops partway through each silence, and starts again with the next event.
+        # The clock stops partway through a long silence, and starts again with the next event.
         stops = np.column_stack([moments[silent] + counted[silent], moments[silent + 1]]).ravel()
         kept = slice(-MAX_KNOTS, max(len(self.times) - 1, 1))
         return LogClock(

@@ -68,6 +68,12 @@ class Choices:
         return 1 / np.sqrt(1 + entries - np.maximum.accumulate(entries * is_first))
 
     @lazy
+    def in_order(self) -> Rows:
+        """The fresh entries, oldest first."""
+        fresh = self.is_fresh.nonzero()[0]
+        return fresh[self.times[fresh].argsort(kind="stable")]
+
+    @lazy
     def items(self) -> Rows:
         """The distinct items of the histories, ascending."""
         return self._distinct[0]
@@ -148,6 +154,13 @@ class RankSignal(ABC):
         return self
 
     def with_events(self, choices: Choices) -> Self:
+        return self
+
+    def following(self, earlier: Self, numbers: Rows) -> Self:
+        """After a retrain, take over from the `earlier` signal what the new log couldn't show.
+
+        `numbers` holds the number that each known item had there, or -1.
+        """
         return self
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:

@@ -12,7 +12,7 @@ from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.log import EventLog
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.ranker.clock import CLOCK_SKEW, LogClock
+from indirect_rec.ranker.clock import CLOCK_SKEW, LONGEST_SILENCE, LogClock
 
 # A tick is the time that the log takes for this many events: about the least that shows a trend.
 EVENTS_PER_TICK = 100
@@ -53,9 +53,12 @@ class Likes(Columns):
         if stated[0] == stated[-1]:
             return None
         # A log that ended long ago can have strays that are still behind the clock.
-        latest = clock_for(stated).advanced(stated).times[-1]
-        # Strays and undated likes are put well before the rest, so that they start no trend.
-        times = np.where(self.times <= latest, self.times, 2 * stated[0] - latest)
+        clock = clock_for(stated).advanced(stated)
+        latest, reach = clock.times[-1], LONGEST_SILENCE * clock.tempo
+        # The few likes just after the end may be real. Other strays, and undated likes, are put
+        # well before the rest, so that they start no trend.
+        is_kept = self.times <= min(latest + reach, max(latest, now + CLOCK_SKEW))
+        times = np.where(is_kept, np.minimum(self.times, latest), 2 * stated[0] - latest)
         return Likes(self.users, self.items, self.weights, times).take(times.argsort(kind="stable"))
 
     def not_before(self, published: Floats) -> Likes:

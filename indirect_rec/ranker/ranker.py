@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from indirect_rec.ranker.tracker import Tracker
 
 # Departed items are looked for once they could be half of the numbered ones, and this many.
 MIN_SWEPT = 256
+BASELINE = "baseline"  # the part of a rank score that no signal accounts for
 
 
 @part("no_ranker")
@@ -30,6 +31,7 @@ class NoRanker:
     """Lists follow the score."""
 
     reason: str
+    ahead: ClassVar[float] = 0.0
 
     @property
     def report(self) -> dict[str, Any]:
@@ -112,8 +114,8 @@ class Ranker:
         return replace(self, tracker=tracker, users=users)
 
     def in_log_time(self, times: Floats, now: float) -> Floats:
-        """These times, of which any that is `now` was read from the clock."""
-        return times + self.ahead * (times == now)
+        """These times, of which any that is `now` was read from the clock, and none is to come."""
+        return np.minimum(times + self.ahead * (times == now), now + self.ahead)
 
     def latest_likes(self) -> Events:
         """Each user's latest likes, with their times if known, for a retrain to learn from."""
@@ -133,7 +135,7 @@ class Ranker:
         inputs, counts = self.tracker.inputs(visit, item)
         shares, rest = self.lesson.network.contributions(inputs.reshape(1, -1).astype(float))
         pieces = zip(self.tracker.signals, np.split(shares[0], np.cumsum(counts)[:-1]), strict=True)
-        parts = {"baseline": rest.item()} | {s.name: float(each.sum()) for s, each in pieces}
+        parts = {BASELINE: rest.item()} | {s.name: float(each.sum()) for s, each in pieces}
         total = np.full((1, 1), sum(parts.values()))
         for name, change in self.tracker.adjust(visit, item, total).items():
             parts[name] += change.item()

@@ -18,7 +18,8 @@ class Summary:
 
     `ranking` is what orders a list by default. `ranker` holds its `ndcg` and the `score_ndcg` on
     held-out `visits`, each of the `signals`' share of the order, and `tick_seconds`; or else the
-    `reason` why there is no ranker.
+    `reason` why there is no ranker. Both are measured with an ALS in place of the base model, which
+    has seen those visits.
     """
 
     users: int
@@ -96,7 +97,7 @@ class Summary:
         return [
             "ranking: " + ("learned" if self.ranking == "auto" else "by score, unless asked"),
             f"  NDCG@20 {ranker['ndcg']:.3f}, against the score's {ranker['score_ndcg']:.3f}, "
-            f"on {ranker['visits']:,} held-out visits",
+            f"on {ranker['visits']:,} held-out visits, with an ALS in place of your model",
             f"  signals: {_short({k: round(v, 2) for k, v in ranker['signals'].items()})}",
             f"  tick: {timedelta(seconds=round(tempo))}" if tempo else "  no timestamps, no trends",
         ]

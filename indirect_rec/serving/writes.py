@@ -81,9 +81,10 @@ def add(state: State, records: Table, now: float, published: Floats | None = Non
     if published is None:
         published = state.catalogue.published(records.ids, now)
     estimator = state.items.estimator
-    entries = estimator.entries(
-        estimator.encoded(records), publication_times(records, published), state.log
-    )
+    stated = publication_times(records, published)
+    # An item is listed from its arrival, so a date that is still to come counts as none.
+    published = np.where(stated > now + state.ranker.ahead, published, stated)
+    entries = estimator.entries(estimator.encoded(records), published, state.log)
     catalogue = state.catalogue.with_entries(entries, np.zeros(len(records), bool))
     ranker = state.ranker.with_items(entries, state.catalogue, now)
     return replace(state, catalogue=catalogue, ranker=ranker)

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.data.arrivals import first_event_times
 from indirect_rec.data.events import Events
 from indirect_rec.data.ids import IdMap
+from indirect_rec.errors import OptionError
+from indirect_rec.model.known import Known
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranker.clock import LogClock
 from indirect_rec.ranker.likes import Likes, likes_among
 from indirect_rec.ranker.numbering import Numbering
+from indirect_rec.ranker.practice.hindsight import OUTRANKED, outranks
 from indirect_rec.ranker.practice.lesson import learn
-from indirect_rec.ranker.ranker import Lesson, NoRanker, Ranker
+from indirect_rec.ranker.ranker import BASELINE, Lesson, NoRanker, Ranker
 from indirect_rec.ranker.tracker import Tracker
 from indirect_rec.serving.state import State
+from indirect_rec.strategies.auto.proxy import own_als_rule
 
 EVENTS_AT_ONCE = 2_000_000  # bounds the memory
 
@@ -25,6 +31,11 @@ def fit_ranker(
     known: TrainingView, state: State, earlier: State | None, keep_lesson: bool, now: float
 ) -> Ranker | NoRanker:
     users, signals, kept = state.model_ids.users, state.options.rank_signals, None
+    if BASELINE in [signal.name for signal in signals] + [term.name for term in state.terms]:
+        raise OptionError(
+            f"A signal or a term is named {BASELINE!r}, as a part of every rank score is.",
+            "Rename it.",
+        )
     if earlier and keep_lesson and isinstance(earlier.ranker, Ranker):
         kept = earlier.ranker.lesson if earlier.options.signals == state.options.signals else None
     needs_times = earlier is not None and known.times is None
@@ -41,6 +52,8 @@ def fit_ranker(
         lesson = learn(known, state.estimator, likes, published, signals, state.options.seed)
     if isinstance(lesson, NoRanker):
         return lesson
+    if earlier and lesson is not kept and _is_outranked(known, earlier, lesson, state.options.seed):
+        return OUTRANKED
 
     times = np.zeros(len(likes)) if dated is None else likes.times
     # The clock runs to the end first, or all the items would seem to have arrived in one crowd.
@@ -53,7 +66,9 @@ def fit_ranker(
     for start in range(0, len(likes), EVENTS_AT_ONCE):
         rows = slice(start, start + EVENTS_AT_ONCE)
         tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])
-    ahead = 0.0 if dated is None else max(float(times[-1] - now), 0.0)
+    if earlier and isinstance(earlier.ranker, Ranker):
+        tracker = _following(tracker, earlier.ranker, known.ids)
+    ahead = 0.0 if dated is None else max(float(clock.times[-1] - now), 0.0)
     ranker = Ranker(lesson, tracker, Numbering.of(users), Numbering.of(known.ids), ahead)
     if earlier is None or known.histories is not None:
         return ranker
@@ -63,12 +78,38 @@ def fit_ranker(
     return ranker.with_events(by_strangers, state.log, known.feedback, now)
 
 
+def _is_outranked(known: TrainingView, earlier: State, lesson: Lesson, seed: int) -> bool:
+    """The retrained model is taken to be as strong as the earlier one. Practice imitates an ALS."""
+    if own_als_rule(known):
+        return False
+    later = _by_rows(earlier.known, earlier.model_ids.users, _observed_likes(earlier))
+    verdict = outranks(earlier.known, later, lesson, seed)
+    return earlier.ranker == OUTRANKED if verdict is None else verdict
+
+
+def _following(tracker: Tracker, earlier: Ranker, ids: IdMap) -> Tracker:
+    numbers, olds = earlier.items.numbers(ids.ids), {s.name: s for s in earlier.tracker.signals}
+    signals = (
+        new.following(old, numbers) if isinstance(old := olds.get(new.name), type(new)) else new
+        for new in tracker.signals
+    )
+    return replace(tracker, signals=tuple(signals))
+
+
 def _earlier_likes(state: State | None) -> Events:
-    """The likes that an earlier recommender was told of. In its log, a time of 0 means none."""
-    if state is None:
-        return Events.stack([])
+    """The likes that an earlier recommender was told of."""
+    return Events.stack([_observed_likes(state), state.ranker.latest_likes()] if state else [])
+
+
+def _observed_likes(state: State) -> Events:
+    """The likes since training, without repeats of training events. A time of 0 means none."""
     logged = likes_among(Events.stack(state.log.runs), state.known.feedback)
-    return Events.stack([logged.take(logged.times > 0), state.ranker.latest_likes()])
+    is_kept, histories = logged.times > 0, state.known.histories
+    rows, positions = state.model_ids.users.rows(logged.users), state.known.ids.rows(logged.items)
+    if histories is not None and len(both := np.flatnonzero((rows >= 0) & (positions >= 0))):
+        trained = histories.to_scipy(len(state.known))[rows[both], positions[both]]
+        is_kept[both] &= np.asarray(trained).ravel() == 0
+    return logged.take(is_kept)
 
 
 def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Likes:
@@ -85,7 +126,7 @@ def _training_likes(known: TrainingView, users: IdMap, observed: Events) -> Like
     return Likes.of_histories(histories, times, known.feedback)
 
 
-def _by_rows(known: TrainingView, users: IdMap, events: Events) -> Likes:
+def _by_rows(known: Known, users: IdMap, events: Events) -> Likes:
     """The first event of each pair that the model knows, in the order of the pairs."""
     rows, positions = users.rows(events.users), known.ids.rows(events.items)
     order = events.times.argsort(kind="stable")

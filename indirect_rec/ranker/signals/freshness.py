@@ -32,6 +32,8 @@ CROWD_TICKS, BURST = 3.0, 3.0
 # items gets as much as one of those. It rises from this to 1 as more of the log's likes go to young
 # items, since a newcomer's lift is then so large that a crowd would fill the lists.
 LEAST_CROWDING = 0.3
+# An item has left its crowd once this many users have followed its first, who may be a crawler.
+FOLLOWERS = 4.0
 
 
 @part("age_signal")
@@ -44,8 +46,8 @@ class Age(RankSignal):
     crowding: float = 1.0
     crowd: float = 0.0  # a decayed count of arrivals, as of `crowd_tick`
     crowd_tick: float = -np.inf
-    # For each item: when it was published, and its prior, which lasts until its first event.
-    items: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 2))))
+    # For each item: when it was published, its crowd's prior, and its likes while those matter.
+    items: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 3))))
     newest: Leaders = NO_LEADERS
 
     def start(self, setting: Setting, model: ModelView) -> Age | None:
@@ -59,11 +61,17 @@ class Age(RankSignal):
         latest = ticks.max(initial=max(self.crowd_tick, items.clock.latest))
         decays = np.exp((np.r_[self.crowd_tick, ticks] - latest) / CROWD_TICKS)
         crowd = float(decays[0] * self.crowd + decays[1:].sum())
-        priors = np.full(
-            len(items.numbers), -self.crowding * np.log(max(crowd / self.usual_crowd, 1))
+        # Each item's crowd is that of its own time, so that a retrain finds the same one again.
+        around = _crowds(ticks) + self.crowd * np.exp(
+            -np.abs(ticks - self.crowd_tick) / CROWD_TICKS
         )
-        priors[~items.is_first] = self.items.take(items.numbers[~items.is_first])[:, 1]
-        changed = self._with_rows(items.numbers, np.column_stack([items.published, priors]))
+        around *= ticks > items.clock.ticks[0] + FLOOR  # Those at the start were there before.
+        rows = np.zeros((len(items.numbers), 3))
+        rows[items.is_first, 1] = -self.crowding * np.log(np.maximum(around / self.usual_crowd, 1))
+        rows[~items.is_first] = self.items.take(items.numbers[~items.is_first])
+        # No edit can make an item younger once it has been chosen.
+        rows[:, 0] = np.minimum(items.published, np.where(rows[:, 2], rows[:, 0], np.inf))
+        changed = self._with_rows(items.numbers, rows)
         return replace(changed, crowd=crowd, crowd_tick=float(latest))
 
     def with_events(self, choices: Choices) -> Age:
@@ -73,8 +81,10 @@ class Age(RankSignal):
         # An event from the very start of the log, or from before it, may just have no date.
         is_dated = choices.is_fresh & (choices.ticks > choices.clock.ticks[0] + FLOOR)
         np.minimum.at(published, choices.slots[is_dated], choices.times[is_dated])
-        changed = np.flatnonzero((published < rows[:, 0]) | (rows[:, 1] < 0))
-        rows = np.column_stack([published[changed], np.zeros(len(changed))])
+        added = np.bincount(choices.slots, choices.is_fresh)
+        likes = np.minimum(rows[:, 2] + added, 1 + FOLLOWERS)
+        changed = np.flatnonzero((published < rows[:, 0]) | (likes > rows[:, 2]))
+        rows = np.column_stack([published, rows[:, 1], likes])[changed]
         return self._with_rows(choices.items[changed], rows) if len(changed) else self
 
     def _with_rows(self, numbers: Rows, rows: Floats) -> Age:
@@ -91,7 +101,8 @@ class Age(RankSignal):
 
     def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats:
         """A bulk import must not flood the lists, as if each item were the day's news."""
-        return shortlists.spread(self.items.take(shortlists.items)[:, 1])
+        _, priors, likes = self.items.take(shortlists.items).T
+        return shortlists.spread(priors * (1 - np.maximum(likes - 1, 0) / FOLLOWERS))
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
         n, items = len(shortlists.items), np.concatenate([shortlists.items, visits.items])
@@ -104,6 +115,14 @@ class Age(RankSignal):
         np.log(values[:4], out=values[:4])
         np.exp(values[4], out=values[4])
         return values
+
+
+def _crowds(ticks: Floats) -> Floats:
+    """For each tick, a decayed count of those up to it or of those from it on: the larger."""
+    moments, which, counts = np.unique(ticks / CROWD_TICKS, return_inverse=True, return_counts=True)
+    before = np.logaddexp.accumulate(np.log(counts) + moments) - moments
+    after = np.logaddexp.accumulate((np.log(counts) - moments)[::-1])[::-1] + moments
+    return np.exp(np.maximum(before, after))[which]
 
 
 @compiled

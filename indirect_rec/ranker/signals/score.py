@@ -1,35 +1,87 @@
-"""The score: the base model's for a known item, and the strategy's estimate for a new one."""
+"""The score: the base model's for a known item, and the strategy's estimate for a new one.
+
+A retrain swaps a young item's estimate for the model's own score, which is far lower while the item
+has few events. So the ranker sees an estimate only until the item's first like, after which a
+retrain can take it in, and then sees the score come back as the item matures. In between it goes by
+the other signals. It is never told which items the model knows.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from indirect_rec.arrays import Floats
+from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
+from indirect_rec.ranker.signals.tally import Tally
+
+# An item is half mature once this share of all likes has come since its first. That is the middle
+# of what new items have had in practice.
+HALF_MATURE = 0.15
+# Or once it has this many likes, by when its estimate is close to what a retrain would give it.
+WELL_KNOWN = 300.0
+# Without timestamps, this many young items are on every shortlist.
+YOUNG = 50
 
 
 @part("score_signal")
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Score(RankSignal):
-    """With timestamps, the ranker isn't told which items are new, so that a retrain is no cliff.
-
-    Without them it must be, since nothing else says why such an item has so few events.
+    """A log without timestamps doesn't show which items are young, so this remembers it through
+    retrains, and keeps the most liked of them on the shortlist.
     """
 
     name = "score"
 
-    tells_new: bool = False
+    is_timed: bool = True
+    n_known: int = 0
+    sampled: float = 1.0
+    likes: Tally = field(default_factory=Tally)
+    young: Leaders = NO_LEADERS
 
     def start(self, setting: Setting, model: ModelView) -> Score:
-        return Score(setting.span is None)
+        return Score(setting.span is not None, len(model), setting.sampled)
+
+    def with_items(self, items: Arrivals) -> Score:
+        first = items.numbers[items.is_first]
+        since = 0.0 if self.is_timed else np.where(first < self.n_known, np.inf, 0)
+        return replace(self, likes=self.likes.with_items(first, 0, since))
+
+    def with_events(self, choices: Choices) -> Score:
+        likes = self.likes.with_events(choices, np.ones(len(choices.in_order)))
+        return self._with_likes(likes, choices.items[choices.chosen])
+
+    def following(self, earlier: Score, numbers: Rows) -> Score:
+        if self.is_timed:
+            return self
+        items = np.flatnonzero(numbers >= 0)
+        unobserved = max(self.likes.total - earlier.likes.total, 0)
+        since = earlier.likes.of(numbers[items])[1] + unobserved
+        likes = self.likes.with_items(items, self.likes.of(items)[0], since)
+        return self._with_likes(likes, items)
+
+    def _with_likes(self, likes: Tally, changed: Rows) -> Score:
+        if self.is_timed:  # The newest and the trending items are on the shortlist anyway.
+            return replace(self, likes=likes)
+        own, since = likes.of(changed)
+        is_young = since < HALF_MATURE * likes.total
+        return replace(
+            self, likes=likes, young=self.young.updated(changed[is_young], own[is_young])
+        )
+
+    def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
+        return [(self.young.items, YOUNG)]
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        scores = np.arcsinh(shortlists.scores)  # A user's few best items lie far out.
-        if not self.tells_new:
-            return scores[None]
-        is_new = shortlists.spread(shortlists.is_new)
-        return np.array([scores * ~is_new, scores * is_new, is_new])
+        own, since = self.likes.of(shortlists.items)
+        grown = np.maximum(since / (HALF_MATURE * self.likes.total), own / WELL_KNOWN)
+        youth = 1 / (1 + grown**4)
+        # The last two tell the ranker that a few likes are many for so young an item.
+        facts = [1 - youth, youth * (own == 0), youth, youth * np.log1p(self.sampled * own)]
+        values = shortlists.spread(np.array(facts, np.float32))
+        values[:2] *= np.arcsinh(shortlists.scores)  # A user's few best items lie far out.
+        return values

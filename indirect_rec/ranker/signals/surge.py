@@ -34,12 +34,14 @@ class Surge(RankSignal):
     total: float = 0.0
 
     def with_events(self, choices: Choices) -> Surge:
-        is_news = choices.is_fresh & (choices.ticks > choices.clock.latest - LATEST)
-        if not is_news.any():
+        news = choices.in_order[choices.ticks[choices.in_order] > choices.clock.latest - LATEST]
+        if not len(news):
             return self
-        times, chosen = choices.times[is_news], choices.histories.indices[is_news]
-        n_later = len(times) - np.sort(times).searchsorted(times, "right")
-        weights, kept = np.exp(-n_later / MEMORY), np.exp(-len(times) / MEMORY)
+        times, chosen = choices.times[news], choices.histories.indices[news]
+        totals = choices.weights[news].cumsum()
+        later = totals[-1] - totals[times.searchsorted(times, "right") - 1]
+        weights = choices.weights[news] * np.exp(-later / MEMORY)
+        kept = np.exp(-totals[-1] / MEMORY)
         total = kept * self.total + weights.sum()
         counts = np.concatenate([kept * self.counts, weights]) * min(MEMORY / total, 1)
         items, slots = distinct(np.concatenate([self.items, chosen]))

@@ -1,0 +1,41 @@
+"""For each item, its own likes, and all the likes that have come since its first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from indirect_rec.arrays import Floats, Rows
+from indirect_rec.numerics.patched import Patched
+from indirect_rec.parts import part
+from indirect_rec.ranker.contract import Choices
+
+
+@part("tally")
+@dataclass(eq=False, repr=False)
+class Tally:
+    total: float = 0.0
+    # For each item: its likes, and the total before its first.
+    rows: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 2))))
+
+    def of(self, items: Rows) -> tuple[Floats, Floats]:
+        """The items' own likes, and the likes of all items since."""
+        own, before = self.rows.take(items).T
+        return own, np.maximum(self.total - before, 0)
+
+    def with_items(self, items: Rows, own: Floats | float = 0, since: Floats | float = 0) -> Tally:
+        rows = np.empty((len(items), 2))
+        rows[:, 0], rows[:, 1] = own, np.where(since, self.total - since, np.inf)
+        return replace(self, rows=self.rows.with_rows(items, rows))
+
+    def with_events(self, choices: Choices, weights: Floats) -> Tally:
+        """`weights` says what each of the entries `in_order` counts for."""
+        slots, totals = choices.slots[choices.in_order], self.total + weights.cumsum()
+        firsts = np.full(len(choices.items), np.inf)
+        np.minimum.at(firsts, slots, totals - weights)
+        items = choices.items[choices.chosen]
+        rows = self.rows.take(items)
+        rows[:, 0] += np.bincount(slots, weights)[choices.chosen]
+        rows[:, 1] = np.minimum(rows[:, 1], firsts[choices.chosen])
+        return Tally(totals.item(-1), self.rows.with_rows(items, rows))
