@@ -63,6 +63,8 @@ def fit_ranker(
     themselves = SparseRows(np.arange(len(known) + 1), positions, ones)
     published = known.published if published is None else published
     tracker = tracker.with_items(positions, ones > 0, known.content, published, themselves)
+    if dated is None and needs_times:  # Observed likes stay their users' latest, as they were.
+        times = np.nan_to_num(likes.times)
     for start in range(0, len(likes), EVENTS_AT_ONCE):
         rows = slice(start, start + EVENTS_AT_ONCE)
         tracker = tracker.with_events(likes.users[rows], likes.items[rows], times[rows])

@@ -142,6 +142,26 @@ def test_a_stray_timestamp_in_training_disturbs_nothing(now, strays):
 
 
 @pytest.mark.parametrize("make", [fresh, notebook])
+@pytest.mark.parametrize("hours", [[5], [3, 8, 20]])
+def test_training_events_from_hours_ahead_move_neither_trends_nor_ages(make, hours):
+    def retrained(events):
+        rec = make().rewrap(model(), interactions=events, keep_settings=True)
+        rec.add_items({"new": story(1)})
+        return rec
+
+    rec, clean = retrained(with_strays(NOW + HOUR * np.array(hours))), retrained(PAST)
+    assert overlap(lists(rec), lists(clean)) > 0.97
+    for item in (QUIET, "new"):
+        assert rank_scores(rec, item)[2] == pytest.approx(rank_scores(clean, item)[2], abs=0.05)
+
+
+def test_an_event_from_hours_after_an_old_log_moves_no_trend():
+    rec = notebook()
+    rec.observe(burst(7, 1, NOW + 8 * HOUR))
+    assert rank_scores(rec) == pytest.approx(rank_scores(notebook()), abs=0.02)
+
+
+@pytest.mark.parametrize("make", [fresh, notebook])
 @pytest.mark.parametrize("stray", [NOW + 2 * YEAR, NOW + 30 * YEAR])
 def test_a_stray_timestamp_in_observe_disturbs_nothing_then_or_later(make, stray):
     rec, clean, later = make(), make(), NOW + DAY
@@ -230,6 +250,51 @@ def test_a_bulk_import_does_not_flood_the_lists(make):
         assert accuracy(rec) > 0.85 * accuracy(make())
     rec.observe(burst(("import", 9), 100))
     assert reach(rec, ("import", 9)) > 0.7
+
+
+@pytest.mark.parametrize("make", [fresh, notebook, untimed])
+@pytest.mark.parametrize("pause", [0, HOUR], ids=["at once", "slowly"])
+def test_one_user_who_opens_a_whole_import_makes_no_trend(make, pause):
+    rec, ids = make(), [("import", number) for number in range(300)]
+    rec.add_items({id_: story(id_[1]) for id_ in ids})
+
+    def share():
+        return np.mean([[isinstance(id_, tuple) for id_ in own] for own in lists(rec)])
+
+    before, accurate = share(), accuracy(rec)
+    rec.observe(burst(0, 300, NOW - pause * np.arange(300), user_id="crawler", item_id=ids))
+    assert share() < before + 0.05
+    assert accuracy(rec) > 0.9 * accurate
+
+
+def test_one_user_who_opens_everything_ends_no_surge():
+    rec, old = fresh(), 100
+    rec.observe(burst(old, 200))
+    before = rank_scores(rec, old)
+    rec.clock.now += 1
+    rec.observe([("crawler", item) for item in np.unique(PAST.item_id)])
+    assert rank_scores(rec, old) == pytest.approx(before, abs=0.5)
+
+
+def test_an_item_that_is_dated_years_ahead_ages_from_its_arrival():
+    rec, later = fresh(), NOW + DAY
+    ahead = story(1, published_at=NOW + 10 * YEAR)
+    rec.add_items({"ahead": ahead, "right": story(1, published_at=NOW)})
+    assert rank_scores(rec, ahead) == pytest.approx(rank_scores(rec, "right"), abs=1e-3)
+    run_until(rec, later)
+    edited = rec.copy(clock=Clock(later))
+    edited.add_items({"ahead": ahead})
+    retrained = rec.rewrap(model(later), interactions=SITE.between(START, later))
+    for each in (rec, edited, retrained):
+        ours, right = (each.explain(None, id_).rank_score for id_ in ("ahead", "right"))
+        assert ours == pytest.approx(right, abs=1e-3)
+
+
+def test_an_edit_makes_no_liked_item_younger():
+    rec, old = fresh(), PAST.item_id.mode().item()
+    before = rank_scores(rec, old)[2]
+    rec.add_items(SITE.items.iloc[[old]].assign(published_at=NOW + YEAR))
+    assert rank_scores(rec, old)[2] == pytest.approx(before, abs=1e-3)
 
 
 def test_an_edit_keeps_an_items_trend_and_age():

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -32,7 +33,8 @@ from ranker.news import (
     wrapped,
 )
 
-from indirect_rec import Factors, IndirectRecError, ItemSimilarities, Predictor, wrap
+from indirect_rec import Factors, IndirectRecError, ItemSimilarities, Predictor, RankSignal, wrap
+from indirect_rec.parts import part
 
 PAST = SITE.between(START, NOW)
 pytestmark = pytest.mark.filterwarnings("ignore::indirect_rec.IndirectRecWarning")
@@ -73,6 +75,19 @@ def test_ranking_by_score_changes_the_default_and_nothing_else():
     assert lists(rec, ranking="auto") == lists(fresh())
     with pytest.raises(IndirectRecError, match="ranking is 'best'"):
         rec.recommend(0, ranking="best")
+
+
+def test_a_signal_cannot_take_the_name_of_the_baseline():
+    @part("test_baseline_signal")
+    @dataclass(frozen=True)
+    class Baseline(RankSignal):
+        name = "baseline"
+
+        def values(self, visits, shortlists):
+            return np.zeros((1, 1, 1))
+
+    with pytest.raises(IndirectRecError, match="named 'baseline'"):
+        wrapped(signals=[Baseline()])
 
 
 def test_the_base_model_is_only_read_and_still_gives_the_scores():
