@@ -21,6 +21,8 @@ SOURCES = {0: 30, 2: 50, 4: 40}
 UNTIMED_SOURCES = {0: 40}
 # Added to a count before its logarithm, so that a count that has died away doesn't run on down.
 FLOOR = 0.05
+# The shortest few counts are also given as shares of all likes, which a busy hour doesn't raise.
+N_SHARES = 4
 
 
 @part("popularity_signal")
@@ -37,6 +39,7 @@ class Popularity(RankSignal):
     sampled: float = 1.0
     sums: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 1))))
     leaders: tuple[Leaders, ...] = ()
+    totals: Floats = field(default_factory=lambda: np.full(1, -np.inf))  # the same, of all items
 
     def start(self, setting: Setting, model: ModelView) -> Popularity:
         rates, sources = np.zeros(1), UNTIMED_SOURCES
@@ -55,11 +58,11 @@ class Popularity(RankSignal):
         weights = choices.weights if len(self.rates) > 1 else np.ones(len(choices.ticks))
         _count(choices.slots, choices.is_fresh, weights, latest - choices.ticks, self.rates, counts)
         items = choices.items[choices.chosen]
-        added = np.log(self.sampled * counts[choices.chosen] + 1e-300) + self.rates * latest
-        values = np.logaddexp(self.sums.take(items), added)
+        values = np.logaddexp(self.sums.take(items), self._logged(counts[choices.chosen], latest))
         pairs = zip(self.leaders, self._sources, strict=True)
         leaders = tuple(each.updated(items, values[:, column]) for each, column in pairs)
-        return Popularity(self.rates, self.sampled, self.sums.with_rows(items, values), leaders)
+        sums, totals = self.sums.with_rows(items, values), self._logged(counts.sum(axis=0), latest)
+        return replace(self, sums=sums, leaders=leaders, totals=np.logaddexp(self.totals, totals))
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
         leaders, sources = self.leaders, self._sources
@@ -69,8 +72,14 @@ class Popularity(RankSignal):
         return [(each.items, n) for each, n in zip(leaders, sources.values(), strict=True)]
 
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        sums = self.sums.take(shortlists.items) - self.rates * visits.clock.latest
-        return shortlists.spread(np.log(np.exp(sums.T.astype(np.float32)) + np.float32(FLOOR)))
+        decays = self.rates * visits.clock.latest
+        counts = np.exp((self.sums.take(shortlists.items) - decays).T.astype(np.float32))
+        totals = np.exp(self.totals - decays)[:N_SHARES, None].astype(np.float32)
+        shares = np.sqrt(counts[:N_SHARES] / (totals + 1))
+        return shortlists.spread(np.concatenate([np.log(counts + np.float32(FLOOR)), shares]))
+
+    def _logged(self, counts: Floats, tick: float) -> Floats:
+        return np.log(self.sampled * counts + 1e-300) + self.rates * tick
 
     @property
     def _sources(self) -> dict[int, int]:

@@ -68,7 +68,8 @@ class Score(RankSignal):
         if self.is_timed:  # The newest and the trending items are on the shortlist anyway.
             return replace(self, likes=likes)
         own, since = likes.of(changed)
-        is_young = since < HALF_MATURE * likes.total
+        if not (is_young := since < HALF_MATURE * likes.total).any():
+            return replace(self, likes=likes)
         return replace(
             self, likes=likes, young=self.young.updated(changed[is_young], own[is_young])
         )
