@@ -74,8 +74,9 @@ class Popularity(RankSignal):
     def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
         decays = self.rates * visits.clock.latest
         counts = np.exp((self.sums.take(shortlists.items) - decays).T.astype(np.float32))
-        totals = np.exp(self.totals - decays)[:N_SHARES, None].astype(np.float32)
-        shares = np.sqrt(counts[:N_SHARES] / (totals + 1))
+        recent = slice(N_SHARES if len(self.rates) > 1 else 0)
+        totals = np.exp(self.totals - decays)[recent, None].astype(np.float32)
+        shares = np.sqrt(counts[recent] / (totals + 1))
         return shortlists.spread(np.concatenate([np.log(counts + np.float32(FLOOR)), shares]))
 
     def _logged(self, counts: Floats, tick: float) -> Floats:
