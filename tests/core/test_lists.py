@@ -44,7 +44,7 @@ def test_a_list_is_the_best_eligible_entries(
     rec, user, n, candidates, exclude, history, exclude_seen
 ):
     options = {"candidates": candidates, "exclude": exclude, "exclude_seen": exclude_seen}
-    listed = rec.recommend(user, n, history=history, **options)
+    listed = rec.recommend(user, n, history=history, ranking="score", **options)
     eligible = set(ALL if candidates is None else candidates) - set(exclude)
     eligible -= (seen_by(user) | set(history or [])) if exclude_seen else set()
     assert set(listed.ids) <= eligible and len(set(listed.ids)) == min(n, len(eligible))
@@ -133,9 +133,11 @@ def test_a_prepared_candidate_set_follows_the_catalogue():
 
 
 def test_a_user_with_no_history_gets_what_is_popular():
-    listed = SHOP.wrap().recommend(None, 5)
-    assert listed.sources == ["fallback"] * 5
-    assert_allclose(listed.scores, np.sort(SHOP.matrix.getnnz(axis=0))[:-6:-1])
+    rec, counts = SHOP.wrap(), SHOP.matrix.getnnz(axis=0)
+    for listed in (rec.recommend(None, 5), by_score := rec.recommend(None, 5, ranking="score")):
+        assert listed.sources == ["fallback"] * 5
+        assert_allclose(counts[listed.ids], np.sort(counts)[:-6:-1])
+    assert_allclose(by_score.scores, counts[by_score.ids])
 
 
 @pytest.mark.parametrize("history", [[2, 7, 12], [152, 157]], ids=["known items", "new items"])

@@ -85,6 +85,15 @@ def test_an_old_story_comes_back_although_none_did_in_the_log(make):
     assert reach(rec, old) > 0.9
 
 
+def test_without_timestamps_an_unknown_visitor_gets_the_most_liked_items():
+    rec, counts = untimed(), SITE.between(START, NOW).drop_duplicates(["user_id", "item_id"])
+    counts = counts.item_id.value_counts()
+    assert counts[rec.recommend(None, 30).ids].tolist() == counts[:30].tolist()
+    assert sum(rec.explain(None, QUIET).rank_parts.values()) == pytest.approx(
+        np.log(counts[QUIET] / counts.sum()), abs=0.1
+    )
+
+
 def test_a_log_dated_to_the_day_still_shows_trends():
     events = SITE.between(START, NOW)
     by_day = events.assign(timestamp=events.timestamp // DAY * DAY)

@@ -79,6 +79,16 @@ class Popularity(RankSignal):
         shares = np.sqrt(counts[recent] / (totals + 1))
         return shortlists.spread(np.concatenate([np.log(counts + np.float32(FLOOR)), shares]))
 
+    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
+        """Without timestamps, every practice visit has a history. Someone of whom nothing is known
+        gets each item's share of the likes as its chance.
+        """
+        if len(self.rates) > 1 or visits.histories.lengths.all():
+            return None
+        shares = np.logaddexp(self.sums.take(shortlists.items)[:, 0], np.log(FLOOR)) - self.totals
+        is_unknown = (visits.histories.lengths[:, None] == 0) & (shortlists.scores == 0)
+        return np.where(is_unknown, shortlists.spread(shares.astype(np.float32)) - scores, 0)
+
     def _logged(self, counts: Floats, tick: float) -> Floats:
         return np.log(self.sampled * counts + 1e-300) + self.rates * tick
 
