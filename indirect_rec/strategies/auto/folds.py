@@ -16,8 +16,9 @@ from indirect_rec.numerics.sparse import SparseRows
 HIDDEN_SHARE, NEWEST_SHARE = 0.2, 0.15
 # Below the minimum, tuning would fit noise; the maximum bounds its time.
 MIN_HIDDEN, MAX_HIDDEN = 20, 1500
-# A small catalogue gets more folds, until this many items have been hidden, or all of them.
-ENOUGH_HIDDEN, MAX_FOLDS = 1500, 5
+# Folds are added until the hidden items are worth this many equally popular ones. The limits bound
+# the time, and keep all of them among the regression's landmarks.
+ENOUGH_HIDDEN, MAX_FOLDS, MAX_ALL_HIDDEN = 700, 5, 6000
 MIN_USERS, MAX_USERS = 30, 1500
 # Of the judged users' other events, this share is held back to see how well known items do.
 HELD_BACK = 0.15
@@ -50,10 +51,20 @@ def make_folds(known: TrainingView, rng: np.random.Generator) -> list[Fold]:
     first = _newest(known, rng) or _at_random(known, shuffled[:size], rng)
     if not first:
         return []
-    n_others = min(max(math.ceil(ENOUGH_HIDDEN / size), 2), MAX_FOLDS) - 1
+    n_others = _n_folds(known, size) - 1
     rest = shuffled[~first.is_absent[shuffled]][: n_others * size]
     others = [_at_random(known, hidden, rng) for hidden in np.array_split(rest, n_others)]
     return [first, *filter(None, others)] if any(others) else []
+
+
+def _n_folds(known: TrainingView, size: int) -> int:
+    """Where a few hits take most of the events, hidden items teach as much as far fewer would."""
+    effective = float(size)
+    if known.histories is not None:
+        counts = known.popularity[known.donors].astype(float)
+        effective *= counts.mean() ** 2 / (np.mean(counts**2) + 1e-9)
+    wanted = math.ceil(ENOUGH_HIDDEN / max(effective, 1))
+    return min(max(wanted, 2), MAX_FOLDS, MAX_ALL_HIDDEN // size)
 
 
 def _at_random(known: TrainingView, hidden: Rows, rng: np.random.Generator) -> Fold | None:
