@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -17,13 +18,23 @@ from indirect_rec.content.weighting import (
     tune_similarity,
 )
 from indirect_rec.data.table import Table
+from indirect_rec.model.known import Known
+from indirect_rec.model.strategy import Estimator
 from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 
 
+class Tuned(Protocol):
+    """An earlier fit, of items or of profiles, whose settings can be kept."""
+
+    encoder: Encoder
+    known: Known
+    estimator: Estimator
+
+
 def fit_encoder(
-    described: Table, vectors: Floats, options: Options, earlier: State | None, kept: State | None
+    described: Table, vectors: Floats, options: Options, earlier: State | None, kept: Tuned | None
 ) -> tuple[Encoder, SimilarityKernel]:
     """`described` is in random order, and `vectors` are the base model's for its first rows."""
     encoder = Encoder.fit(described, options.columns)
@@ -43,7 +54,7 @@ def fit_encoder(
     for asked_for in encoder.embedded:
         encoder = embedded(encoder, asked_for)
     texts = [column for column in encoder.columns if options.embeddings and column.kind == "text"]
-    if kept and kept.options.embeddings == options.embeddings:
+    if kept and texts and earlier and earlier.options.embeddings == options.embeddings:
         for column in texts:
             if kept.encoder.kinds.get(column.name) == "embedding":
                 encoder = embedded(encoder, column)

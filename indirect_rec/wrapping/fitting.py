@@ -36,7 +36,7 @@ from indirect_rec.serving import writes
 from indirect_rec.serving.options import Options
 from indirect_rec.serving.state import State
 from indirect_rec.wrapping.alignment import content_signal
-from indirect_rec.wrapping.encoding import fit_encoder
+from indirect_rec.wrapping.encoding import Tuned, fit_encoder
 from indirect_rec.wrapping.ranking import fit_ranker
 from indirect_rec.wrapping.training import Training, by_position
 
@@ -48,11 +48,11 @@ def fit(
     now: float,
     *,
     excused: Mask | None = None,
-    kept: State | None = None,
+    kept: Tuned | None = None,
     earlier: State | None = None,
     side: str = "item",
 ) -> State:
-    """`excused` rows need no record. `kept` is an earlier state whose tuned settings to reuse.
+    """`excused` rows need no record. `kept` is an earlier fit whose tuned settings to reuse.
 
     Items keep the dates that they have in an `earlier` state, and so do events that the training
     data gives no time. `side` is what a warning calls the table's rows.

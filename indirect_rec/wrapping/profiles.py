@@ -27,7 +27,7 @@ SAMPLED_ITEMS = 512
 
 
 def with_profiles(
-    state: State, training: Training, users: Any, now: float, kept: Any = None
+    state: State, training: Training, users: Any, now: float, kept: Profiles | None = None
 ) -> State:
     """`users` is anything that `wrap` reads items from, a `Table`, or None for no profiles.
 
