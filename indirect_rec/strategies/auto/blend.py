@@ -24,10 +24,10 @@ LARGEST_EXPONENT = 8.0
 # the same whichever set was left out.
 # Close donors weigh most, and less in a crowd of others as close, or if everyone has seen them.
 DONOR_WEIGHT = {
-    "constant": 4.0,
+    "constant": 4.1,
     "similarity": 1.2,
     "rank": -0.35,
-    "far_similarity": -2.5,
+    "mean_similarity": -2.5,
     "popularity": -0.2,
 }
 # An item is wanted more if its content is like that of popular items.

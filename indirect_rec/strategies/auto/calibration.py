@@ -16,7 +16,7 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.known import Known
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.ranking import discount, ideal_dcg
-from indirect_rec.numerics.statistics import STANDARD_ERRORS, standardised
+from indirect_rec.numerics.statistics import standardised
 from indirect_rec.strategies.auto.folds import HIDDEN_SHARE
 from indirect_rec.strategies.auto.proxy import ProxyModel
 from indirect_rec.strategies.auto.validation import TOP, Validation, top_columns
@@ -29,6 +29,10 @@ SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
 FAIR_COLUMN = int(SHARES.searchsorted(HIDDEN_SHARE)) - 1
 # Settings within this many standard errors of the best count as equally good.
 CAUTION = 0.5
+# A difference of under about this share of the NDCG decides nothing, however sure it is.
+NOISE_FLOOR = 0.005
+# A share beyond the fair one starts as this much less likely, since a flood does more harm.
+PAST_FAIR = 0.2
 # However much one fold gains from new items, the other may not lose more than this.
 MAX_LOSS = 0.1
 
@@ -130,13 +134,13 @@ def by_mixed_lists(mixed: list[MixedLists], typical_score: float) -> tuple[float
 
 
 def _share_to_give(shortfall: Floats, noise: Floats) -> int:
-    """Choose among `SHARES`. Many do equally well within the noise, so the best one is luck."""
-    as_good = np.sort(np.nonzero(shortfall <= CAUTION * noise)[1])
-    not_clearly_worse = (shortfall - STANDARD_ERRORS * noise).min(axis=0) <= 0
-    if as_good[-1] < FAIR_COLUMN:  # New items do worse than known ones, so slots must be earned.
-        return 0 if not_clearly_worse[0] else int(as_good[(len(as_good) - 1) // 2])
-    # They get their own share of the slots, and more only for a clear gain.
-    return FAIR_COLUMN + int(not_clearly_worse[FAIR_COLUMN:].argmax())
+    """Choose among `SHARES`. Many do equally well within the noise, so the best one is luck, and
+    this takes the middle of those that could be the best.
+    """
+    errors = (shortfall / np.maximum(noise, NOISE_FLOOR)).min(axis=0)
+    columns = np.arange(len(SHARES))
+    chances = np.exp(-(errors**2) / 2) * np.where(columns > FAIR_COLUMN, PAST_FAIR, 1)
+    return round(chances @ columns / chances.sum())
 
 
 def by_agreement(

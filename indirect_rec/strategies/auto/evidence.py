@@ -19,7 +19,8 @@ from indirect_rec.strategies.auto.facts import DonorFacts
 
 # Donors past the most add nothing measurable, and tuning halves that number where it can.
 MAX_DONORS, MIN_DONORS = 128, 64
-# The ranks at which similarity is read, to tell a lone match from a crowd of them.
+# Similarity is averaged over this many donors, and over `MIN_DONORS`, to tell a lone match from a
+# crowd of them. Blends of format 1 read it at the far rank, where a category's size makes it jump.
 NEAR_RANK, FAR_RANK = 10, 32
 # Keeps the logarithm of a similarity of zero finite, at about that of a faint match.
 SIMILARITY_FLOOR = 0.02
@@ -35,7 +36,7 @@ ITEM_SIGNALS = (
     "donor_age",
     "best_similarity",
     "near_similarity",
-    "far_similarity",
+    "mean_similarity",
     "vector_length",
     "content_length",
     "predicted_demand",
@@ -45,7 +46,7 @@ DONOR_SIGNALS = (
     "similarity",
     "rank",
     "best_similarity",
-    "far_similarity",
+    "mean_similarity",
     "predicted_popularity",
     "popularity",
     "age",
@@ -86,6 +87,7 @@ class Evidence:
         rows, similarity = nearest.rows.astype(np.intp), nearest.similarity
         regressed, popularity = predicted[:, : -facts.n_targets], predicted[:, -1]
         best, far = similarity[:, 0], similarity[:, FAR_RANK - 1]
+        mean = similarity[:, :MIN_DONORS].sum(1) / MIN_DONORS
         log_rank, rank_decay = _rank_terms(rows.shape[1])
         votes = rank_decay * (similarity * similarity)
         votes /= votes.sum(axis=2, keepdims=True) + 1e-3
@@ -96,6 +98,7 @@ class Evidence:
             "similarity": np.log(similarity + SIMILARITY_FLOOR),
             "rank": log_rank,
             "best_similarity": best[:, None],
+            "mean_similarity": mean[:, None],
             "far_similarity": far[:, None],
             "predicted_popularity": popularity[:, None],
             "popularity": facts.popularity[rows],
@@ -119,6 +122,7 @@ class Evidence:
             "donor_age": np.vecdot(of_donors["age"], votes[0]),
             "best_similarity": best,
             "near_similarity": similarity[:, :NEAR_RANK].sum(1) / NEAR_RANK,
+            "mean_similarity": mean,
             "far_similarity": far,
             "vector_length": np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length,
             "content_length": np.log1p(items.features.sparse.lengths),
