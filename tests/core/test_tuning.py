@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from planted import fit_als, shop
 
-from indirect_rec import Factors, Nearest, wrap
+from indirect_rec import Auto, Factors, Nearest, wrap
 from indirect_rec.model.also_chosen import WarmUpStrength
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.strategies.auto.blend import Blend
@@ -239,3 +239,13 @@ def test_pictures_get_their_weight_beside_text_although_a_third_is_missing(is_te
     rec = replace(big, items=items).wrap()
     assert (rec.summary().column_weights["picture"] > 0.5) == is_telling
     assert big.hit_rate(rec) > 0.9
+
+
+def test_a_small_category_does_not_outweigh_the_one_that_a_user_prefers():
+    rng, topics = np.random.default_rng(0), np.repeat([0, 1, 2, 0, 1, 2], [36, 28, 36, 1, 1, 1])
+    rates = np.where(np.arange(300)[:, None] % 3 == topics[:100], 0.4, 0.1)
+    matrix = sp.csr_matrix(rng.random(rates.shape) < rates, dtype=np.float32)
+    items = [{"topic": f"topic {topic}"} for topic in topics]
+    rec = wrap(fit_als(matrix), items, interactions=matrix, strategy=Auto(tune=False))
+    best = rec.score_matrix(range(300), [100, 101, 102]).argmax(axis=1)
+    assert np.mean(best == np.arange(300) % 3) > 0.95

@@ -25,13 +25,11 @@ MAX_KNOWN_ITEMS = 10_000
 # Steps of about 1.4 times; finer ones can't be told apart on the held-out events.
 GAINS = (0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 SHARES = np.r_[0.001, 0.003, 0.01, 0.02, 0.035, np.geomspace(0.05, 0.7, 10)]
-# The share that is about as large as the hidden items' share of the catalogue.
-FAIR_COLUMN = int(SHARES.searchsorted(HIDDEN_SHARE)) - 1
 # Settings within this many standard errors of the best count as equally good.
 CAUTION = 0.5
 # A difference of under about this share of the NDCG decides nothing, however sure it is.
 NOISE_FLOOR = 0.005
-# A share beyond the fair one starts as this much less likely, since a flood does more harm.
+# A share beyond the hidden items' own starts as this much less likely: a flood does more harm.
 PAST_FAIR = 0.2
 # However much one fold gains from new items, the other may not lose more than this.
 MAX_LOSS = 0.1
@@ -52,25 +50,24 @@ class MixedLists(NamedTuple):
     ) -> MixedLists:
         """Rank a fold's known and hidden items apart.
 
-        A new item will compete with the base model's scores, so those are the known items' scores.
-        But that model has seen the held-out events, so the hits at each rank come from `unbiased`.
+        A new item will compete with the base model's scores for the whole catalogue, so those are
+        the known items' scores. But that model has seen the held-out events, so the hits at each
+        rank come from `unbiased`.
         """
         fold = validation.fold
         assert fold.past is not None and fold.held_back is not None and known.histories is not None
         items = np.flatnonzero(~fold.is_absent)[:MAX_KNOWN_ITEMS]
-        seen, past, held = (
+        rivals = np.arange(min(len(known), MAX_KNOWN_ITEMS))
+        seen = known.histories.take(fold.users).to_scipy(len(known))[:, rivals]
+        past, held = (
             rows.to_scipy(len(known))[:, items]
-            for rows in (
-                known.histories.take(fold.users),
-                fold.past.take(fold.users),
-                fold.held_back,
-            )
+            for rows in (fold.past.take(fold.users), fold.held_back)
         )
         held.data = (known.feedback.preferences(held.data) > 0).astype(np.float32)
         unbiased_items = unbiased.items[items]
 
         def known_lists(chunk: slice) -> tuple[Floats, Floats]:
-            base_scores = standardised(known.base.predict(fold.users[chunk], items))
+            base_scores = standardised(known.base.predict(fold.users[chunk], rivals))
             unbiased_scores = unbiased.users[chunk] @ unbiased_items.T
             base_scores[seen[chunk].nonzero()] = unbiased_scores[past[chunk].nonzero()] = -np.inf
             hits = np.take_along_axis(held[chunk].toarray(), top_columns(unbiased_scores, TOP), 1)
@@ -135,12 +132,11 @@ def by_mixed_lists(mixed: list[MixedLists], typical_score: float) -> tuple[float
 
 def _share_to_give(shortfall: Floats, noise: Floats) -> int:
     """Choose among `SHARES`. Many do equally well within the noise, so the best one is luck, and
-    this takes the middle of those that could be the best.
+    this takes the mean of those that could be the best.
     """
     errors = (shortfall / np.maximum(noise, NOISE_FLOOR)).min(axis=0)
-    columns = np.arange(len(SHARES))
-    chances = np.exp(-(errors**2) / 2) * np.where(columns > FAIR_COLUMN, PAST_FAIR, 1)
-    return round(chances @ columns / chances.sum())
+    chances = np.exp(-(errors**2) / 2) * np.where(SHARES > HIDDEN_SHARE, PAST_FAIR, 1)
+    return int(np.abs(np.log(chances @ SHARES / chances.sum() / SHARES)).argmin())
 
 
 def by_agreement(
