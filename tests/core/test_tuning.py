@@ -245,7 +245,7 @@ def test_a_small_category_does_not_outweigh_the_one_that_a_user_prefers():
     rng, topics = np.random.default_rng(0), np.repeat([0, 1, 2, 0, 1, 2], [36, 28, 36, 1, 1, 1])
     rates = np.where(np.arange(300)[:, None] % 3 == topics[:100], 0.4, 0.1)
     matrix = sp.csr_matrix(rng.random(rates.shape) < rates, dtype=np.float32)
-    items = [{"topic": f"topic {topic}"} for topic in topics]
+    items = {item: {"topic": f"topic {topic}"} for item, topic in enumerate(topics)}
     rec = wrap(fit_als(matrix), items, interactions=matrix, strategy=Auto(tune=False))
     best = rec.score_matrix(range(300), [100, 101, 102]).argmax(axis=1)
     assert np.mean(best == np.arange(300) % 3) > 0.95

@@ -20,11 +20,12 @@ from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import MAX_DONORS, MIN_DONORS
 from indirect_rec.strategies.auto.validation import Validation, top_columns
 
-POWER = 1.5
+# Powers from 1.5 to 2.2 differ by under 1% of NDCG on public data, in favour of the higher ones.
+POWER = 2.0
 PENALTY, LOOSE_PENALTY = 0.02, 0.001
-# Trust and appeal have only the hidden items to learn from, and not each pair of user and item. A
-# few hits sway trust most, since it is an exponent.
-TRUST_FIRMNESS, APPEAL_FIRMNESS = 20, 1.5
+# Trust is an exponent that a few hits can sway, so it is held firmly. Appeal differs most from one
+# catalogue to the next, so it is left freer.
+TRUST_FIRMNESS, APPEAL_FIRMNESS = 10, 0.7
 # What was fitted to the past loses about this share of its NDCG on the items that come next. So a
 # gain of this size on the newest items keeps half of the way from the fixed settings.
 DRIFT = 0.05
