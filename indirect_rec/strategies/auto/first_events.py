@@ -78,7 +78,8 @@ def _ndcg(
     )
     added *= np.median(weights.sum(axis=1))
     votes = [vote[users, items] for vote in validation.votes]
-    votes_added = validation.user_vectors[users] @ (chosen @ validation.item_vectors).T
+    vectors = chosen @ validation.model.items - chosen.sums()[:, None] * validation.centre
+    votes_added = validation.model.users[users] @ vectors.T
     trusts, appeals = blend.trusts(evidence)[items], blend.appeals(evidence)[items]
     appeals = np.where(is_first.T, -np.inf, appeals)
     wanted = validation.wanted[users, items] * ~is_first.T

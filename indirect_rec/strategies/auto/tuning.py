@@ -99,7 +99,7 @@ class Choices:
 
         pair_at = np.full(scores.shape[::-1], -1, np.int32)
         pair_at[items, users] = np.arange(len(users))
-        fans = validation.preferences.transposed(len(validation.item_vectors)).take(nearest.ravel())
+        fans = validation.preferences.transposed(len(validation.model.items)).take(nearest.ravel())
         columns = np.repeat(np.arange(nearest.size, dtype=np.int32), fans.lengths)
         pairs = pair_at[columns // nearest.shape[1], fans.indices]
         kept = pairs >= 0

@@ -31,8 +31,8 @@ class Validation:
     fold: Fold
     evidence: Evidence
     votes: list[Floats]  # for each of `VOTES`, users by hidden items
-    user_vectors: Floats  # the proxy's, scaled so that their scores are standardised
-    item_vectors: Floats  # centred
+    model: ProxyModel  # with its users scaled, so that their scores are standardised
+    centre: Floats  # of its items; a centred copy for each fold would cost too much memory
     preferences: SparseRows  # the users' histories without the hidden items
     wanted: Floats  # users by hidden items: 1 where the user liked the item
     base_scores: Floats | None  # without interactions: the base model's, standardised
@@ -47,9 +47,8 @@ class Validation:
         inputs: Inputs,
     ) -> Validation:
         present = ~fold.is_absent
-        item_vectors = model.items - model.items.mean(
-            axis=0, where=present[:, None], dtype=float
-        ).astype(np.float32)
+        centre = model.items.mean(axis=0, where=present[:, None], dtype=float).astype(np.float32)
+        item_vectors = model.items - centre
         facts, targets = facts_and_targets(
             known, item_vectors, fold.past, fold.past_times, present, regression.landmarks
         )
@@ -64,17 +63,18 @@ class Validation:
         vectors = [evidence.donors_weighted(w) @ item_vectors for w in evidence.vote_weights]
         regressed = evidence.regressed if evidence.regressed.size else 0 * vectors[0]
         votes = [users @ vector.T for vector in (regressed, *vectors)]
+        model = model._replace(users=users)
         if fold.past is None:
             scores = users @ item_vectors[fold.hidden].T
             floor = np.quantile(scores, 1 - max(WANTED_SHARE, 3 / len(fold.hidden)), 1)[:, None]
             nothing = SparseRows.empty(len(users))
             wanted = 1.0 * (scores > floor)
-            return cls(fold, evidence, votes, users, item_vectors, nothing, wanted, scores)
+            return cls(fold, evidence, votes, model, centre, nothing, wanted, scores)
         past = fold.past.take(fold.users)
         liked = known.preferences(fold.users).to_scipy(len(known))[:, fold.hidden].toarray() > 0
         preferences = past.with_data(known.feedback.preferences(past.data))
         wanted = liked.astype(np.float32)
-        return cls(fold, evidence, votes, users, item_vectors, preferences, wanted, None)
+        return cls(fold, evidence, votes, model, centre, preferences, wanted, None)
 
     def scores(self, blend: Blend, n_donors: int = MAX_DONORS) -> Floats:
         evidence, history = self.evidence, np.zeros((), np.float32)
