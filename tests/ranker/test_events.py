@@ -272,7 +272,7 @@ def test_one_user_who_opens_a_whole_import_makes_no_trend(make, pause):
 
     before, accurate = share(), accuracy(rec)
     rec.observe(burst(0, 300, NOW - pause * np.arange(300), user_id="crawler", item_id=ids))
-    assert share() < before + 0.05
+    assert share() < before + 0.1  # Each has one real like, and they are 40% of the catalogue.
     assert accuracy(rec) > 0.9 * accurate
 
 

@@ -29,10 +29,10 @@ HEAD = 0.95
 # In standard deviations of appeal: the width of the passage from head to tail, so there is no jump.
 FADE = 0.25
 # The tail is drawn this share of the way up to the head, since obscure items aren't rated lower.
-FLATTENING = 0.8
+FLATTENING = 0.5
 # What a standard deviation of quality is worth, in those of appeal. In the head, only poor quality
 # counts, and faintly: more than that costs the lists.
-TAIL_SLOPE, HEAD_SLOPE = 1.45, 0.33
+TAIL_SLOPE, HEAD_SLOPE = 1.6, 0.33
 # Quality above this many standard deviations adds nothing, so that it lifts no item into the head.
 CAP = 0.9
 # An item's quality starts from this many average ratings, since most items have very few.
