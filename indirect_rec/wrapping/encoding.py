@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from indirect_rec.arrays import Floats
-from indirect_rec.content.columns import Column, TermColumn
+from indirect_rec.content.columns import TermColumn
 from indirect_rec.content.embeddings import EmbeddingColumn
 from indirect_rec.content.encoder import Encoder
 from indirect_rec.content.weighting import (
@@ -41,11 +41,7 @@ def fit_encoder(
     sample = described.take(np.arange(min(len(vectors), sample_size(len(encoder.weights)))))
     targets = vectors[: len(sample)] - vectors[: len(sample)].mean(axis=0)
 
-    def embedded(encoder: Encoder, column: Column) -> Encoder:
-        if isinstance(column, TermColumn):
-            assert options.embeddings
-            column = options.embeddings.beside(column)
-        assert isinstance(column, EmbeddingColumn)
+    def embedded(encoder: Encoder, column: EmbeddingColumn) -> Encoder:
         return encoder.with_column(_prepared(column, sample, earlier))
 
     def tuned(encoder: Encoder) -> Similarity:
@@ -53,7 +49,11 @@ def fit_encoder(
 
     for asked_for in encoder.embedded:
         encoder = embedded(encoder, asked_for)
-    texts = [column for column in encoder.columns if options.embeddings and column.kind == "text"]
+    texts = [
+        options.embeddings.beside(column)
+        for column in encoder.columns
+        if options.embeddings and isinstance(column, TermColumn) and column.kind == "text"
+    ]
     if kept and texts and earlier and earlier.options.embeddings == options.embeddings:
         for column in texts:
             if kept.encoder.kinds.get(column.name) == "embedding":
