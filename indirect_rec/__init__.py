@@ -6,6 +6,7 @@ from pkgutil import extend_path
 __path__ = extend_path(__path__, __name__)
 
 from indirect_rec.base_model import BaseModel, Factors, FoldIn, ItemSimilarities, Predictor
+from indirect_rec.constructors import load, wrap
 from indirect_rec.content.embeddings import Embedding
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 from indirect_rec.evaluation import evaluate
@@ -23,7 +24,7 @@ from indirect_rec.lists.results import Recommendations
 from indirect_rec.model.item_signal import ItemSignal
 from indirect_rec.model.term import Term
 from indirect_rec.ranker.contract import RankSignal
-from indirect_rec.recommender import Recommender, load, wrap
+from indirect_rec.recommender import Recommender
 from indirect_rec.strategies.auto import Auto
 from indirect_rec.strategies.dropoutnet import DropoutNet
 from indirect_rec.strategies.neighbours import Nearest, WeightedAverage

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from indirect_rec import storage
 from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, flag, whole_number
-from indirect_rec.arrays import Floats, Id
+from indirect_rec.arrays import Floats
 from indirect_rec.base_model import BaseModel
-from indirect_rec.catalogue.dates import check_expiry
-from indirect_rec.content.embeddings import EmbeddingChoice
 from indirect_rec.data.ids import IdMap, id_array, one_id
-from indirect_rec.data.joining import with_model_ids
-from indirect_rec.data.reading import read_table
+from indirect_rec.inputs import (
+    Clock,
+    Events,
+    Explore,
+    Frame,
+    Histories,
+    History,
+    Id,
+    Item,
+    Items,
+    ItemSet,
+    ItemSets,
+    Path,
+    Time,
+    User,
+    Where,
+)
 from indirect_rec.lists.audience import audience
 from indirect_rec.lists.candidates import Candidates
 from indirect_rec.lists.eligibility import (
@@ -27,106 +39,27 @@ from indirect_rec.lists.eligibility import (
     read_filter,
 )
 from indirect_rec.lists.explanation import Explanation, explain
-from indirect_rec.lists.filters import Filter
 from indirect_rec.lists.policies.contract import Policy
 from indirect_rec.lists.policies.reading import read_policies
 from indirect_rec.lists.query import ListQuery
 from indirect_rec.lists.results import ManyRecommendations, Recommendations
 from indirect_rec.lists.similar import similar_items
-from indirect_rec.model.history_encoder import HistoryEncoder
-from indirect_rec.model.item_signal import ItemSignal
-from indirect_rec.model.strategy import Strategy
-from indirect_rec.model.term import TermSettings
-from indirect_rec.model.updater import Updater
 from indirect_rec.numerics.parallel import in_chunks
-from indirect_rec.ranker.contract import RankSignal
 from indirect_rec.serving import edits, forgetting, writes
-from indirect_rec.serving.fingerprint import as_state, for_serving
 from indirect_rec.serving.live import Head, Live
-from indirect_rec.serving.options import Options
 from indirect_rec.serving.schema import Schema
 from indirect_rec.serving.state import State
 from indirect_rec.serving.summary import Summary
 from indirect_rec.serving.vectors import Vectors, item_vectors, user_vectors
-from indirect_rec.terms.freshness import Freshness
 from indirect_rec.users.batching import batch_of
 from indirect_rec.users.interview import representative_items, representative_users
-from indirect_rec.wrapping.fitting import fit
 from indirect_rec.wrapping.other_users import with_users
 from indirect_rec.wrapping.profiles import with_fresh_profiles, with_profiles
 from indirect_rec.wrapping.rewrapping import refit, without_forgotten
 from indirect_rec.wrapping.training import Training
 
-Clock = Callable[[], float]
-Where = Mapping[str, Any] | Filter
-Path = str | os.PathLike[str]
 
-
-def wrap(
-    model: Any,
-    items: Any,
-    *,
-    interactions: Any = None,
-    user_ids: Iterable[Id] | None = None,
-    item_ids: Iterable[Id] | None = None,
-    id_column: str = "item_id",
-    columns: Mapping[str, Any] | None = None,
-    embeddings: EmbeddingChoice = False,
-    strategy: Strategy | str = "auto",
-    ranking: Ranking = "auto",
-    index: str = "auto",
-    updater: Updater | None = None,
-    warm_tail: int = 0,
-    freshness: Freshness | bool | None = None,
-    signals: Sequence[ItemSignal | RankSignal] = (),
-    terms: Sequence[TermSettings] = (),
-    history_encoder: HistoryEncoder | None = None,
-    users: Any = None,
-    user_columns: Mapping[str, Any] | None = None,
-    user_strategy: Strategy | str = "ridge",
-    seed: int = 0,
-    clock: Clock = time.time,
-) -> Recommender:
-    """Teach a trained model to score items it has never seen. The model is only read.
-
-    `items` is a table, a list of records, or a mapping of id to record, text or vector; those the
-    model doesn't know become new items. `interactions` is the training data, as a users-by-items
-    matrix or a table: it makes scores more accurate, and says what each user has seen. `user_ids`
-    and `item_ids` are in the model's row order. docs/reference.md describes the other options.
-    """
-    options = Options(
-        id_column=id_column,
-        columns=columns,
-        embeddings=embeddings,
-        strategy=strategy,
-        ranking=ranking,
-        index=index,
-        updater=updater,
-        warm_tail=warm_tail,
-        freshness=freshness,
-        signals=signals,
-        terms=terms,
-        history_encoder=history_encoder,
-        user_columns=user_columns,
-        user_strategy=user_strategy,
-        seed=seed,
-    )
-    training = Training.read(model, interactions, user_ids, item_ids, id_column)
-    ids = training.ids
-    table = with_model_ids(*read_table(items, id_column), ids.items, ids.items_are_rows)
-    now = clock()
-    check_expiry(table, now)
-    state = with_profiles(fit(training, table, options, now), training, users, now)
-    return Recommender(_live(state), clock)
-
-
-def load(path: Path, model: Any = None, *, clock: Clock = time.time) -> Recommender:
-    """Open a saved folder, memory-mapped. Only a predict-function model must be passed again."""
-    saved, checkout = storage.read(path)
-    return Recommender(_live(for_serving(as_state(saved), model), checkout), clock)
-
-
-def _live(state: State, checkout: storage.Checkout | None = None) -> Live:
+def serving_from(state: State, checkout: storage.Checkout | None = None) -> Live:
     return Live(Head(with_fresh_profiles(state), checkout), with_fresh_profiles)
 
 
@@ -134,35 +67,51 @@ class Recommender:
     """A base model with a live catalogue around it. Make one with `wrap` or `load`.
 
     Any number of threads may call any method. Each call sees one whole state, and a write is
-    visible to every call that starts after it returns.
+    visible to every call that starts after it returns. A call that raises changes nothing, and
+    any call raises `OptionError` for an argument that is out of range.
+
+    In the methods' examples, `rec` is the recommender from the example of `wrap`.
     """
 
     def __init__(self, live: Live, clock: Clock) -> None:
         self._live, self._clock = live, clock
 
     def copy(self, *, clock: Clock | None = None) -> Recommender:
-        """An independent recommender on the same state, which takes no time or memory to make.
+        """Make an independent recommender on the same state, at no cost in time or memory.
 
-        Changes to either don't reach the other. The copy is not tied to a saved folder.
+        Args:
+            clock: The copy's clock; by default, this one's.
+
+        Returns:
+            A recommender that is tied to no folder. Changes to either don't reach the other.
         """
-        return Recommender(_live(self.state), clock or self._clock)
+        return Recommender(serving_from(self.state), clock or self._clock)
 
     def with_users(
         self,
         user_ids: Iterable[Id],
-        vectors: Any,
+        vectors: ArrayLike,
         *,
-        interactions: Any = None,
+        interactions: Events | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommender:
-        """A copy that serves other users of the same factor model, from their trained vectors.
+        """Make a copy that serves other users of the same factor model.
 
-        A vector of zeros marks a user whom the model didn't train. `interactions` is a table,
-        whose events count for their own users and make no trend.
+        Args:
+            user_ids: The users whom the copy serves, in place of this one's.
+            vectors: Their trained vectors, one row each. Zeros mark an untrained user.
+            interactions: A table of their events, which count for them and make no trend.
+            on_unknown: `"skip"` drops events on unknown items, and `"error"` refuses them.
+
+        Returns:
+            A recommender that is tied to no folder.
+
+        Raises:
+            ModelError: The model has no factors, or the vectors don't fit it.
         """
         check_on_unknown(on_unknown, "skip", "fallback")
         state = with_users(self.state, user_ids, vectors, interactions, on_unknown, self._clock())
-        return Recommender(_live(state), self._clock)
+        return Recommender(serving_from(state), self._clock)
 
     @property
     def clock(self) -> Clock:
@@ -190,15 +139,51 @@ class Recommender:
         return f"Recommender({summary.headline}; {columns}; strategy {summary.strategy})"
 
     def summary(self) -> Summary:
-        """The columns and their weights, the settings chosen, and the validated gain."""
+        """Describe what the recommender holds, and what `wrap` chose and learned.
+
+        Returns:
+            Counts, the columns' kinds and weights, and the ranker's gain. Print it for a report.
+
+        Examples:
+            >>> rec.summary().columns["title"]
+            'text'
+        """
         return Summary.of(self.state, self._clock())
 
     # Scores
 
     def score(
-        self, user: Id | None, item: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+        self,
+        user: User,
+        item: Item,
+        *,
+        history: History | None = None,
+        on_unknown: OnUnknown = "error",
     ) -> float:
-        """Score an id or a record. A record is not stored, and scores as it would once added."""
+        """Say how much a user would like an item, on the base model's scale.
+
+        By default, a known user's score for a known item is the base model's own.
+
+        Args:
+            user: An id, a profile, `Answers`, or None for an anonymous user.
+            item: An id, or a record, which is not stored and scores as it would once added.
+            history: Items that are added to the user's history for this call.
+            on_unknown: `"fallback"` treats an unknown user as anonymous, and `"error"` refuses.
+
+        Returns:
+            The score. Higher is better.
+
+        Raises:
+            UnknownIdError: The user is unknown, or the item is unknown, removed or expired.
+            ContentError: The record can't be read, or shares no column with the catalogue.
+
+        Examples:
+            >>> lions = {"title": "Lions at risk", "subcategory": "wildlife"}
+            >>> before = rec.score("reader-001", lions)
+            >>> rec.add_items({"lions": lions})
+            >>> abs(rec.score("reader-001", "lions") - before) < 1e-6
+            True
+        """
         state = self.state
         check_on_unknown(on_unknown, "fallback")
         batch = batch_of(state.users, state.users.one(user, history, on_unknown))
@@ -208,9 +193,32 @@ class Recommender:
         ).item()
 
     def score_matrix(
-        self, users: Any, items: Any, *, history: Any = None, on_unknown: OnUnknown = "error"
+        self,
+        users: Iterable[User],
+        items: Iterable[Item] | Frame,
+        *,
+        history: Histories | None = None,
+        on_unknown: OnUnknown = "error",
     ) -> Floats:
-        """Users by items, in the order asked. Items are ids, records, or a table of records."""
+        """Score every one of some items for every one of some users.
+
+        Args:
+            users: Users, each as for `score`.
+            items: Ids, records, or a table of records.
+            history: One history for everyone, a list with one for each user, or a dict by user.
+            on_unknown: As for `score`.
+
+        Returns:
+            An array of float32, users by items, in the order asked.
+
+        Raises:
+            UnknownIdError: A user is unknown, or an item is unknown, removed or expired.
+            ContentError: A record can't be read.
+
+        Examples:
+            >>> rec.score_matrix(["reader-001", "reader-002"], site.new_articles).shape
+            (2, 40)
+        """
         state = self.state
         check_on_unknown(on_unknown, "fallback")
         users, now = state.users.many(users, history, on_unknown), self._clock()
@@ -228,21 +236,53 @@ class Recommender:
 
     def explain(
         self,
-        user: Id | None,
-        item: Any,
+        user: User,
+        item: Item,
         *,
-        history: Any = None,
+        history: History | None = None,
         ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Explanation:
-        """The score and the rank score, the parts that add up to each, and the donors."""
+        """Break a score, and the rank score that orders a list, into their parts.
+
+        Args:
+            user: As for `score`.
+            item: As for `score`.
+            history: As for `score`.
+            ranking: As for `recommend`. With `"score"`, the rank score is the score.
+            on_unknown: As for `score`.
+
+        Returns:
+            Both numbers, the parts that add up to each, and the known items that a new item
+                borrows from.
+
+        Raises:
+            UnknownIdError: The user is unknown, or the item is unknown, removed or expired.
+            ContentError: The record can't be read.
+
+        Examples:
+            >>> why = rec.explain("reader-001", "article-400")
+            >>> why.source, abs(sum(why.parts.values()) - why.score) < 1e-4
+            ('content', True)
+        """
         check_on_unknown(on_unknown, "fallback")
         query = self._query(1, None, None, False, (), ranking, on_unknown)
         users, items = query.directory.one(user, history, on_unknown), query.directory.items
         return explain(query.request(users, NO_KEYS, None), items.find(item, query.now))
 
-    def confidence(self, item: Any) -> float:
-        """From 0, when nothing known resembles the item, to 1 for a known item."""
+    def confidence(self, item: Item) -> float:
+        """Say how far an item's estimate can be trusted.
+
+        Args:
+            item: An id or a record. Missing content lowers the result, and events raise it.
+
+        Returns:
+            From 0, when nothing known resembles the item, to 1 for a known item.
+
+        Raises:
+            UnknownIdError: The item is unknown, removed or expired.
+            ContentError: The record can't be read.
+        """
         items, now = self.state.items, self._clock()
         return items.scoring(items.find(item, now), now).estimates.confidence.item()
 
@@ -250,30 +290,61 @@ class Recommender:
 
     def recommend(
         self,
-        user: Id | None,
+        user: User,
         n: int = 10,
         *,
-        history: Any = None,
-        candidates: Any = None,
+        history: History | None = None,
+        candidates: ItemSet | None = None,
         where: Where | None = None,
-        exclude: Any = None,
+        exclude: ItemSet | None = None,
         exclude_seen: bool = True,
         max_per: Mapping[str, int] | None = None,
         diversity: float | None = None,
         boost: Sequence[tuple[Where, float]] | None = None,
         max_showings: int | None = None,
         new_share: float | None = None,
-        explore: Any = None,
+        explore: Explore | None = None,
         policies: Sequence[Policy] | None = None,
         ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
-        """The user's best `n` items, known and new together. `None` is an anonymous user.
+        """List a user's best items, known and new together.
 
-        `history` lists item ids, or maps them to weights, and adds to the user's stored history
-        for this call. `new_share` is the least share of the list that goes to new items.
-        `ranking="score"` orders the list by `score` alone, in place of the ranker. docs/rules.md
-        describes `where`, `max_per`, `diversity`, `boost` and `max_showings`.
+        Args:
+            user: An id, a profile, `Answers`, or None for an anonymous user. With nothing known
+                of the user, the list is what is popular, and its source is `fallback`.
+            n: The length of the list. It is shorter only if fewer items are eligible.
+            history: Items that are added to the user's history for this call.
+            candidates: The only items that may be listed.
+            where: A filter on the stored records, such as `{"price": {"lt": 20}}`.
+            exclude: Items to leave out. Unknown ids are ignored.
+            exclude_seen: Leave out the user's items in `interactions`, `observe` and `history`.
+            max_per: The most entries that may share a value, by column, as in `{"brand": 2}`.
+            diversity: From 0 to 1, the weight of being unlike the earlier entries.
+            boost: Pairs of a filter and a strength, which is added for the items that pass.
+            max_showings: Leave out items that the user was shown this often and didn't choose.
+            new_share: The least share of the list that goes to new items, rounded up.
+            explore: Gives the last slots to the new items that are most worth trying.
+            policies: Your own changes to the list.
+            ranking: `"auto"` orders by the ranker, and `"score"` by the score alone. The default
+                is the choice made at `wrap`.
+            on_unknown: `"skip"` drops an unknown user, and unknown ids in `history` and
+                `candidates`. `"fallback"` treats an unknown user as anonymous. An id of the wrong
+                type is always an error.
+
+        Returns:
+            The list, best first.
+
+        Raises:
+            UnknownIdError: The user, or an item in `history` or `candidates`, is unknown.
+            OptionError: A rule is malformed. Or `exclude_seen` is set and nothing says what a
+                trained user has seen, as `wrap` had no `interactions`.
+
+        Examples:
+            >>> len(rec.recommend("reader-001", 5, where={"category": "nature"}))
+            5
+            >>> rec.recommend(None, 3, history=["article-007"], new_share=1).sources
+            ['content', 'content', 'content']
         """
         rules = max_showings, boost, diversity, policies, max_per, new_share, explore
         query = self._query(n, candidates, where, exclude_seen, rules, ranking, on_unknown)
@@ -281,25 +352,43 @@ class Recommender:
 
     def recommend_many(
         self,
-        users: Any,
+        users: Iterable[User],
         n: int = 10,
         *,
-        history: Any = None,
-        candidates: Any = None,
+        history: Histories | None = None,
+        candidates: ItemSets | None = None,
         where: Where | None = None,
-        exclude: Any = None,
+        exclude: ItemSets | None = None,
         exclude_seen: bool = True,
         max_per: Mapping[str, int] | None = None,
         diversity: float | None = None,
         boost: Sequence[tuple[Where, float]] | None = None,
         max_showings: int | None = None,
         new_share: float | None = None,
-        explore: Any = None,
+        explore: Explore | None = None,
         policies: Sequence[Policy] | None = None,
         ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> ManyRecommendations:
-        """`recommend` for each user. `history`, `candidates` and `exclude` may be per user."""
+        """List the best items for each of many users, faster than by single calls.
+
+        The options that aren't described here, and the errors, are those of `recommend`.
+
+        Args:
+            users: Users, each as for `recommend`.
+            n: The length of each list.
+            history: One for everyone, a list with one for each user, or a dict by user. For a
+                user whom the dict leaves out, the option is not given.
+            candidates: Shared or per user, as `history` is.
+            exclude: Shared or per user, as `history` is.
+
+        Returns:
+            One list for each user, equal to what `recommend` gives.
+
+        Examples:
+            >>> rec.recommend_many(["reader-001", "reader-002"], 3).to_frame().shape
+            (6, 6)
+        """
         rules = max_showings, boost, diversity, policies, max_per, new_share, explore
         query = self._query(n, None, where, exclude_seen, rules, ranking, on_unknown)
         return query.for_many(users, history, candidates, exclude, on_unknown)
@@ -307,8 +396,8 @@ class Recommender:
     def _query(
         self,
         n: int,
-        candidates: Any,
-        where: Any,
+        candidates: ItemSet | None,
+        where: Where | None,
         exclude_seen: bool,
         rules: tuple[Any, ...],
         ranking: Ranking | None,
@@ -328,28 +417,46 @@ class Recommender:
 
     def similar_items(
         self,
-        item: Any,
+        item: Item,
         n: int = 10,
         *,
-        user: Id | None = None,
-        candidates: Any = None,
+        user: User = None,
+        candidates: ItemSet | None = None,
         where: Where | None = None,
-        exclude: Any = None,
+        exclude: ItemSet | None = None,
         exclude_seen: bool = True,
         max_per: Mapping[str, int] | None = None,
         diversity: float | None = None,
         boost: Sequence[tuple[Where, float]] | None = None,
         max_showings: int | None = None,
         new_share: float | None = None,
-        explore: Any = None,
+        explore: Explore | None = None,
         policies: Sequence[Policy] | None = None,
         ranking: Ranking | None = None,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
-        """The items most related to this one, by content and by what users choose with it.
+        """List the items most related to one, by content and by what users choose with it.
 
-        `ranking="score"` goes by the cosine of the content alone. `user` is whoever is looking,
-        for `exclude_seen`, `max_showings` and `explore`; it doesn't change the order.
+        The options that aren't described here are those of `recommend`.
+
+        Args:
+            item: An id or a record. One that is like no other gets the popular items.
+            n: The length of the list, which never holds the item itself.
+            user: Whoever is looking, for `exclude_seen`, `max_showings` and `explore`. It doesn't
+                change the order.
+            ranking: `"score"` goes by the cosine of the content alone.
+
+        Returns:
+            The list, most related first.
+
+        Raises:
+            UnknownIdError: The item or the user is unknown.
+            ContentError: The record can't be read.
+
+        Examples:
+            >>> related = rec.similar_items({"title": "Lions at risk", "category": "nature"}, 3)
+            >>> {record["subcategory"] for record in rec.get_items(related).values()}
+            {'wildlife'}
         """
         rules = max_showings, boost, diversity, policies, max_per, new_share, explore
         state = self.state
@@ -361,15 +468,32 @@ class Recommender:
 
     def recommend_users(
         self,
-        item: Any,
+        item: Item,
         n: int = 10,
         *,
-        candidates: Any = None,
-        exclude: Any = None,
+        candidates: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
         exclude_seen: bool = True,
         on_unknown: OnUnknown = "error",
     ) -> Recommendations:
-        """The users who score this item highest. `candidates` and `exclude` are user ids."""
+        """List the users who score an item highest, as the audience for a launch.
+
+        Args:
+            item: An id, or a record that need not be stored.
+            n: The length of the list.
+            candidates: The only users who may be listed. By default it is everyone who is known
+                from training, from later events or from a profile.
+            exclude: Users to leave out.
+            exclude_seen: Leave out those who have seen the item.
+            on_unknown: `"skip"` drops unknown candidates, and `"error"` refuses them.
+
+        Returns:
+            A list whose `ids` are users, best first.
+
+        Raises:
+            UnknownIdError: The item or a candidate is unknown.
+            ContentError: The record can't be read.
+        """
         state = self.state
         check_on_unknown(on_unknown, "skip")
         now, n = self._clock(), whole_number("n", n, 0)
@@ -379,14 +503,42 @@ class Recommender:
         )
 
     def candidates(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> Candidates:
-        """Prepare a set of items once, to pass as `candidates=` on many requests."""
+        """Prepare a set of items once, to pass as `candidates=` on many requests.
+
+        Args:
+            ids: The items.
+            on_unknown: `"skip"` accepts unknown ids, which count once they are added.
+
+        Returns:
+            A set that follows later edits, removals and expiry.
+
+        Raises:
+            UnknownIdError: An item is unknown.
+
+        Examples:
+            >>> shelf = rec.candidates(["article-400", "article-401"])
+            >>> sorted(rec.recommend("reader-001", candidates=shelf))
+            ['article-400', 'article-401']
+        """
         check_on_unknown(on_unknown, "skip")
         return read_candidates(self.state.items, ids, on_unknown)
 
     def representative_items(
-        self, n: int = 10, *, candidates: Any = None, where: Where | None = None
-    ) -> list[Id]:
-        """The known items to ask a new user about. Pass `Answers({...})` as the user afterwards."""
+        self, n: int = 10, *, candidates: ItemSet | None = None, where: Where | None = None
+    ) -> list[Any]:
+        """Choose the known items whose answers say most about a new user.
+
+        Args:
+            n: The number of questions.
+            candidates: The only items that may be asked about.
+            where: A filter on the stored records.
+
+        Returns:
+            Item ids. Pass the replies as `Answers({...})` in place of a user.
+
+        Raises:
+            ModelError: The base model has no factors.
+        """
         state = self.state
         chosen = read_filter(state.items, candidates, where, "error")
         keys = state.catalogue.keys(open_places(state.catalogue, self._clock(), chosen, NO_KEYS))
@@ -394,8 +546,21 @@ class Recommender:
             representative_items(state.known, whole_number("n", n, 0), keys)
         ].tolist()
 
-    def representative_users(self, n: int = 10, *, candidates: Any = None) -> list[Id]:
-        """The trained users whose reactions say most about a new item: show it to them first."""
+    def representative_users(
+        self, n: int = 10, *, candidates: Iterable[Id] | None = None
+    ) -> list[Any]:
+        """Choose the trained users whose reactions say most about a new item.
+
+        Args:
+            n: The number of users.
+            candidates: The only users who may be chosen.
+
+        Returns:
+            User ids. Show the item to them first, and `observe` what they do.
+
+        Raises:
+            ModelError: The base model has no factors.
+        """
         state = self.state
         rows = None if candidates is None else state.users.many(candidates).rows
         return state.users.ids.ids[
@@ -405,7 +570,12 @@ class Recommender:
     # The live catalogue
 
     def has_item(self, id: Id, *, departed: bool = False) -> bool:
-        """Whether the item is in the catalogue. With `departed`, removed and expired ones count."""
+        """Say whether an item is in the catalogue, and so can be scored.
+
+        Args:
+            id: The item.
+            departed: Count removed and expired items too.
+        """
         catalogue = self.state.catalogue
         place = catalogue.place(one_id(id, "has_item"))
         return place >= 0 and (
@@ -413,30 +583,79 @@ class Recommender:
         )
 
     def has_user(self, id: Id) -> bool:
-        """Whether the user has a row in the base model, a profile, or events from `observe`."""
+        """Say whether a user has a row in the base model, a profile, or events from `observe`.
+
+        Args:
+            id: The user.
+        """
         return self.state.users.has(one_id(id, "has_user"))
 
     def get_items(
         self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error"
-    ) -> dict[Id, dict[str, Any]]:
-        """The stored record of each item, removed and expired ones included, by id."""
+    ) -> dict[Any, dict[str, Any]]:
+        """Look up stored records, those of removed and expired items included.
+
+        Args:
+            ids: The items.
+            on_unknown: `"skip"` leaves unknown ids out, and `"error"` refuses them.
+
+        Returns:
+            Each item's record, by id.
+
+        Raises:
+            UnknownIdError: An item is unknown.
+        """
         check_on_unknown(on_unknown, "skip")
         items = self.state.items
         places = items.places(id_array(ids, "ids"), on_unknown)
         table = items.catalogue.gather(places[places >= 0], lambda entries: entries.records)
         return dict(zip(table.ids.tolist(), table.records(), strict=True))
 
-    def add_items(self, items: Any, *, id_column: str | None = None) -> None:
-        """Add items, or replace their records. An `expires_at` column retires them on time."""
+    def add_items(self, items: Items, *, id_column: str | None = None) -> None:
+        """Add items, which count in the very next call.
+
+        Adding an id again replaces its whole record, and brings back a removed item. A known item
+        keeps the base model's score whatever its record says.
+
+        Args:
+            items: The items. An `expires_at` column retires them on time, and `published_at`
+                dates them.
+            id_column: The column that holds the ids, if it isn't the one given to `wrap`.
+
+        Raises:
+            IdError: Ids are missing, malformed or repeated.
+            ContentError: A record can't be read, or shares no column with the catalogue.
+
+        Examples:
+            >>> rec.add_items({"lions": {"title": "Lions at risk", "subcategory": "wildlife"}})
+            >>> rec.has_item("lions")
+            True
+        """
         with self._live.lock:
             records, now = writes.read_new_items(self.state, items, id_column), self._clock()
             writes.check_times(self.state, records, now)
             self._live.commit(writes.add(self.state, records, now), now, records=records)
 
     def update_items(
-        self, items: Any, *, id_column: str | None = None, on_unknown: OnUnknown = "error"
+        self, items: Items, *, id_column: str | None = None, on_unknown: OnUnknown = "error"
     ) -> None:
-        """Change some fields of stored items, and keep the rest. In a record, None clears one."""
+        """Change some fields of stored items, and keep the rest.
+
+        Args:
+            items: The fields to change. In a record, None clears a field. An empty cell of a
+                table changes nothing.
+            id_column: The column that holds the ids, if it isn't the one given to `wrap`.
+            on_unknown: `"skip"` passes over unknown items, and `"error"` refuses them.
+
+        Raises:
+            UnknownIdError: An item is unknown.
+            ContentError: A field can't be read.
+
+        Examples:
+            >>> rec.update_items({"article-007": {"category": "archive"}})
+            >>> rec.recommend(None, where={"category": "archive"}).ids
+            ['article-007']
+        """
         check_on_unknown(on_unknown, "skip")
         with self._live.lock:
             now = self._clock()
@@ -444,7 +663,15 @@ class Recommender:
             self._live.commit(edits.update(self.state, read, now), now, edits=read)
 
     def remove_items(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
-        """Stop recommending items. They still count in histories and as donors."""
+        """Stop listing and scoring items. They still count in histories, and inform new items.
+
+        Args:
+            ids: The items.
+            on_unknown: `"skip"` passes over unknown items, and `"error"` refuses them.
+
+        Raises:
+            UnknownIdError: An item is unknown.
+        """
         check_on_unknown(on_unknown, "skip")
         checked = id_array(ids, "ids")
         with self._live.lock:
@@ -453,10 +680,28 @@ class Recommender:
                 checked = checked[state.catalogue.places(checked) >= 0]
             self._live.commit(state, self._clock(), removals=checked)
 
-    def observe(self, events: Any, *, on_unknown: OnUnknown = "error") -> writes.Observed:
-        """Take in events since training: they count as seen, and warm new items up.
+    def observe(self, events: Events, *, on_unknown: OnUnknown = "error") -> writes.Observed:
+        """Take in events since training. They count in the very next list.
 
-        Repeats of a pair add up if they are implicit feedback; of ratings, the latest counts.
+        An event marks its item as seen, joins its user's history, counts towards trends and moves
+        a new item's estimate. Repeats of a pair add up; of ratings, the latest counts.
+
+        Args:
+            events: Pairs of user and item, or a table or records with `user_id`, `item_id`, and
+                optionally `weight`, `timestamp` (by default now) and `kind` (`"click"`, or
+                `"shown"` for an impression without a click). The users may be new.
+            on_unknown: `"skip"` drops events on unknown items, and `"error"` refuses the batch.
+
+        Returns:
+            Counts of what was taken and skipped.
+
+        Raises:
+            UnknownIdError: An item is unknown.
+            EventError: An event can't be read.
+
+        Examples:
+            >>> rec.observe([("visitor", "article-400"), ("visitor", "typo")], on_unknown="skip")
+            Observed(taken=1, skipped=1, new_users=1, items_updated=1)
         """
         check_on_unknown(on_unknown, "skip")
         with self._live.lock:
@@ -469,9 +714,22 @@ class Recommender:
         return counts
 
     def forget_users(self, ids: Iterable[Id], *, on_unknown: OnUnknown = "error") -> None:
-        """Erase these users' ids, vectors, profiles and events, from the folder at the next save.
+        """Erase users' ids, vectors, profiles and events; from the folder, at the next `save`.
 
-        A `rewrap` doesn't bring them back. docs/rules.md says what only a retrain can remove.
+        A `rewrap` doesn't bring them back. Their influence on the base model's item vectors stays
+        until you retrain it without their data.
+
+        Args:
+            ids: The users. Each call copies the user tables, so pass many at once.
+            on_unknown: `"skip"` accepts ids that were never known, and `"error"` refuses them.
+
+        Raises:
+            UnknownIdError: A user was never known.
+
+        Examples:
+            >>> rec.forget_users(["reader-001"])
+            >>> rec.has_user("reader-001")
+            False
         """
         check_on_unknown(on_unknown, "skip")
         gone = IdMap(id_array(ids, "ids"))
@@ -484,19 +742,41 @@ class Recommender:
 
     def rewrap(
         self,
-        model: Any,
+        model: object,
         *,
-        interactions: Any = None,
+        interactions: Events | None = None,
         user_ids: Iterable[Id] | None = None,
         item_ids: Iterable[Id] | None = None,
-        trained_until: Any = None,
+        trained_until: Time | None = None,
         keep_settings: bool = False,
         **options: Any,
     ) -> Recommender:
-        """A new recommender on a retrained model, with this one's catalogue and unlearned events.
+        """Wrap a retrained model around this recommender's catalogue, which keeps serving.
 
-        `wrap`'s options carry over unless given again. Id lists and interactions never do. Writes
-        that arrive meanwhile reach both recommenders.
+        Events that the new model hasn't learned carry over, and none counts twice. Writes that
+        arrive meanwhile reach both recommenders.
+
+        Args:
+            model: The retrained base model.
+            interactions: Its training data. This is never inherited.
+            user_ids: Its users in row order. These are never inherited.
+            item_ids: Its items in row order. These are never inherited.
+            trained_until: The time up to which the model has learned the observed events. Without
+                it, that is inferred from `interactions`.
+            keep_settings: Skip the tuning, and keep the ranker's network.
+            **options: Options of `wrap`. Those that aren't given carry over.
+
+        Returns:
+            A new recommender, which can be saved to the same folder.
+
+        Raises:
+            IndirectRecError: For the same causes as `wrap`.
+
+        Examples:
+            >>> als = site.train_als()
+            >>> retrained = rec.rewrap(als, interactions=site.clicks, keep_settings=True, **ids)
+            >>> retrained.has_item("article-400")
+            True
         """
 
         def fitted(old: State) -> State:
@@ -513,13 +793,41 @@ class Recommender:
     # Saving and sharing
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
-        """Write a folder, atomically. Replacing a version that it hasn't read takes `overwrite`."""
+        """Write to a folder, atomically, what changed since the last save or load.
+
+        Args:
+            path: The folder, which is made if it is missing.
+            overwrite: Discard a version in the folder that this recommender hasn't read.
+
+        Raises:
+            StorageError: The folder has a newer version, so that `refresh` must come first; or
+                another save is under way; or the folder holds something else or can't be written.
+        """
         self._live.save(path, overwrite, self._clock())
 
-    def refresh(self, *, discard_changes: bool = False, model: Any = None) -> bool:
-        """Pick up the folder's newest version, if there is one, and redo unsaved changes on it.
+    def refresh(self, *, discard_changes: bool = False, model: object = None) -> bool:
+        """Pick up the folder's newest version, and redo unsaved changes on top of it.
 
-        `model` is as for `load`: the new predict function, if another process saved a retrain.
+        With no new version it reads one small file, so it can run before every request.
+
+        Args:
+            discard_changes: Drop this recommender's unsaved changes.
+            model: The new predict function, if another process has saved a retrain of one.
+
+        Returns:
+            Whether there was anything to pick up.
+
+        Raises:
+            StorageError: There is no folder, or it can't be read, or it holds a retrain that
+                conflicts with an unsaved one. The old state keeps serving.
+
+        Examples:
+            >>> rec.save("model")
+            >>> worker = load("model")
+            >>> rec.remove_items(["article-007"])
+            >>> rec.save("model")
+            >>> worker.refresh(), worker.has_item("article-007")
+            (True, False)
         """
         return self._live.refresh(discard_changes, model, self._clock)
 
@@ -532,11 +840,36 @@ class Recommender:
     def item_vectors(
         self, ids: Iterable[Id] | None = None, *, where: Where | None = None
     ) -> Vectors:
-        """Live items as vectors, whose products with `user_vectors` are scores less `history`."""
+        """Export items as vectors, for a vector store.
+
+        Their products with `user_vectors` are the scores, less the `history` part and any terms.
+
+        Args:
+            ids: The items; by default, all that are live.
+            where: A filter on the stored records.
+
+        Returns:
+            The ids, and one row for each.
+
+        Raises:
+            ModelError: The base model has no factors.
+            UnknownIdError: An item is unknown, removed or expired.
+        """
         state = self.state
         return item_vectors(state.scorer, state.users, ids, where, self._clock())
 
     def user_vectors(self, ids: Iterable[Id] | None = None) -> Vectors:
-        """Users as vectors; by default, all that the base model has a row for."""
+        """Export users as vectors, to multiply with `item_vectors`.
+
+        Args:
+            ids: The users; by default, all for whom the base model has a row.
+
+        Returns:
+            The ids, and one row for each.
+
+        Raises:
+            ModelError: The base model has no factors.
+            UnknownIdError: A user is unknown.
+        """
         state = self.state
         return user_vectors(state.scorer, state.users, ids)

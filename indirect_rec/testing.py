@@ -22,8 +22,9 @@ from numpy.testing import assert_allclose
 from indirect_rec.adapting import as_base_model
 from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.base_model import BaseModel, Feedback
+from indirect_rec.constructors import load, wrap
 from indirect_rec.errors import ModelError
-from indirect_rec.recommender import Recommender, load, wrap
+from indirect_rec.recommender import Recommender
 
 TOPICS = ["lions zebras savanna herd", "rockets orbit launch probe", "bonds shares market yield"]
 NEW_ITEMS = {number: {"title": f"more {topic}"} for number, topic in enumerate(TOPICS)}

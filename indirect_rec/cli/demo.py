@@ -10,9 +10,9 @@ from indirect_rec.cli import options
 from indirect_rec.cli.demo_story import story_lines
 from indirect_rec.cli.files import FileError
 from indirect_rec.cli.serving import donor_lines
+from indirect_rec.constructors import wrap
 from indirect_rec.demo import NewsSite, news_site
 from indirect_rec.evaluation.labels import label_of
-from indirect_rec.recommender import wrap
 
 ARTICLES_SHOWN, READERS_SHOWN, DONORS_SHOWN, FEED_LENGTH = 3, 3, 3, 8
 

@@ -16,12 +16,13 @@ from indirect_rec.cli.ids import typed_like
 from indirect_rec.cli.inputs import Reader
 from indirect_rec.cli.output import FORMATS, as_before_writing, write_batches
 from indirect_rec.cli.writing import read_item_file
+from indirect_rec.constructors import load
 from indirect_rec.data.names import name_key
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.evaluation.labels import label_of
 from indirect_rec.lists.explanation import DONORS_SHOWN, Explanation
 from indirect_rec.numerics.parallel import with_progress
-from indirect_rec.recommender import Recommender, load
+from indirect_rec.recommender import Recommender
 
 ROWS_AT_ONCE = 200_000
 

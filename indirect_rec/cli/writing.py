@@ -14,7 +14,7 @@ import pandas as pd
 import scipy.sparse as sp
 from filelock import FileLock, Timeout
 
-from indirect_rec import recommender
+from indirect_rec import constructors
 from indirect_rec.arguments import OnUnknown, Ranking
 from indirect_rec.cli import options
 from indirect_rec.cli.ids import integers_where_possible, typed_alike, typed_like
@@ -24,6 +24,7 @@ from indirect_rec.data.times import TIME_COLUMNS
 from indirect_rec.errors import EventError, IndirectRecWarning, StorageError, examples
 from indirect_rec.evaluation.reading import event_table
 from indirect_rec.evaluation.training import as_likes, train_als
+from indirect_rec.recommender import Recommender
 from indirect_rec.storage.manifest import MANIFEST
 
 LOCK = "command.lock"
@@ -83,7 +84,7 @@ def wrap(
             base = {"model": model, "interactions": events, "user_ids": users, "item_ids": rows}
         else:
             base = _trained(events, records, min_weight, seed)
-        rec = recommender.wrap(
+        rec = constructors.wrap(
             items=records,
             columns=columns,
             strategy=strategy,
@@ -103,7 +104,7 @@ def wrap(
 def add(folder: Path, items: Path, reader: Reader) -> None:
     """Add items to the recommender in FOLDER, or replace their records."""
     with _sole_writer(folder):
-        rec = recommender.load(folder)
+        rec = constructors.load(folder)
         records = read_item_file(rec, items, reader)
         rec.add_items(records)
         rec.save(folder)
@@ -118,7 +119,7 @@ def add(folder: Path, items: Path, reader: Reader) -> None:
 def update(folder: Path, items: Path, on_unknown: OnUnknown, reader: Reader) -> None:
     """Change some fields of the items in FOLDER. An empty cell changes nothing."""
     with _sole_writer(folder):
-        rec = recommender.load(folder)
+        rec = constructors.load(folder)
         records = read_item_file(rec, items, reader)
         rec.update_items(records, id_column="item_id", on_unknown=on_unknown)
         rec.save(folder)
@@ -133,13 +134,13 @@ def update(folder: Path, items: Path, on_unknown: OnUnknown, reader: Reader) -> 
 def forget(folder: Path, users: tuple[str, ...], on_unknown: OnUnknown) -> None:
     """Erase users from FOLDER: their ids, vectors, profiles and events."""
     with _sole_writer(folder):
-        rec = recommender.load(folder)
+        rec = constructors.load(folder)
         rec.forget_users(typed_like(users, rec.schema.user_ids), on_unknown=on_unknown)
         rec.save(folder)
     click.echo(f"Now {rec.summary().headline}.")
 
 
-def read_item_file(rec: recommender.Recommender, path: Path, reader: Reader) -> pd.DataFrame:
+def read_item_file(rec: Recommender, path: Path, reader: Reader) -> pd.DataFrame:
     """Read items with the column names, the kinds and the id type of a recommender's catalogue."""
     kinds = rec.schema.columns
     records = reader.items(path, kinds, is_later=True)[0]

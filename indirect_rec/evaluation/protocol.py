@@ -14,6 +14,7 @@ import pandas as pd
 
 from indirect_rec.arguments import SCORE_ONLY, Ranking, checked_ranking, whole_number
 from indirect_rec.arrays import Id, Rows, Sparse
+from indirect_rec.constructors import wrap
 from indirect_rec.data.times import as_seconds
 from indirect_rec.errors import OptionError, quoted
 from indirect_rec.evaluation import baselines, diagnostics
@@ -28,7 +29,6 @@ from indirect_rec.evaluation.training import in_likes, train_als
 from indirect_rec.evaluation.trial import Trial
 from indirect_rec.evaluation.verdict import judge
 from indirect_rec.model.strategy import Strategy
-from indirect_rec.recommender import wrap
 from indirect_rec.strategies.names import as_strategy
 
 DEFAULT_STRATEGIES = ("auto", "weighted_average", "nearest")

@@ -15,6 +15,7 @@ import numpy as np
 from indirect_rec.adapters.spark import adapt
 from indirect_rec.arguments import flag, whole_number
 from indirect_rec.base_model import Factors, Feedback
+from indirect_rec.constructors import wrap
 from indirect_rec.errors import (
     ContentError,
     EventError,
@@ -27,7 +28,7 @@ from indirect_rec.errors import (
 )
 from indirect_rec.export import spark_workers
 from indirect_rec.extras import import_extra
-from indirect_rec.recommender import Recommender, wrap
+from indirect_rec.recommender import Recommender
 
 if TYPE_CHECKING:
     from pyspark.ml.recommendation import ALSModel

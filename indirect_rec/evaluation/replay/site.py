@@ -9,11 +9,11 @@ import pandas as pd
 
 from indirect_rec.arguments import Ranking
 from indirect_rec.arrays import Rows, Sparse
+from indirect_rec.constructors import wrap
 from indirect_rec.errors import ContentError
 from indirect_rec.evaluation.metrics import EMPTY
 from indirect_rec.evaluation.replay.schedule import Visits
 from indirect_rec.evaluation.replay.timeline import Timeline
-from indirect_rec.recommender import wrap
 
 
 class Site:
