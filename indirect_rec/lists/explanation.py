@@ -24,7 +24,14 @@ DONORS_SHOWN = 5
 
 
 class Donor(NamedTuple):
-    """A known item: its cosine with the item explained, and what it adds to the score."""
+    """A known item from which a new one borrows.
+
+    Attributes:
+        id: The known item.
+        similarity: The cosine of the two items' content.
+        contribution: What it adds to the score.
+        in_history: Whether the user has seen it.
+    """
 
     id: Id
     similarity: float
@@ -34,9 +41,31 @@ class Donor(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`parts` add up to `score`. `donors` are the nearest known items, by falling contribution.
+    """Why a user gets this score and this rank score for an item. Print it for a report.
 
-    `rank_score` is the number by which a list orders the item, and `rank_parts` add up to it.
+    | Part of the score | Meaning |
+    |---|---|
+    | `base`, `popularity` | The whole score of a known item, or for an unknown user |
+    | `anchor` | The user's score for a typical known item |
+    | `donors` | From the listed donors' predictions |
+    | `history` | From those of them that the user chose |
+    | `distant_donors` | From all the other known items |
+    | `appeal` | How much anyone is likely to want the item |
+    | `calibration` | The shift onto the base model's scale |
+    | `content` | Another strategy's estimate |
+    | `events` | The move since the item's first event |
+    | `own_ratings`, `rating_scale` | The user's own rating level; the bend at the scale's ends |
+    | `freshness`, or a term's name | That term's lift |
+
+    Attributes:
+        score: What `Recommender.score` returns.
+        source: Where the score comes from, as in `Recommendations.sources`.
+        parts: Numbers that add up to `score`, by the names above.
+        confidence: What `Recommender.confidence` returns.
+        donors: The nearest known items, by falling size of contribution. The contributions add
+            up to the parts `donors` and `history`.
+        rank_score: The number by which a list orders the item.
+        rank_parts: Numbers that add up to `rank_score`: a `baseline`, and one for each signal.
     """
 
     score: float
@@ -48,6 +77,7 @@ class Explanation:
     rank_parts: dict[str, float] = field(default_factory=dict)
 
     def to_frame(self) -> pd.DataFrame:
+        """Return the donors as a table."""
         return pd.DataFrame(self.donors, columns=list(Donor._fields))
 
     def to_dict(self) -> dict[str, Any]:

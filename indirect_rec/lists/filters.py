@@ -30,7 +30,14 @@ class Filter(ABC):
 
     @abstractmethod
     def allowed(self, records: Table) -> Mask:
-        """Which of these records pass. The answer must depend on the record and its id alone."""
+        """Say which records pass. The answer must depend on the record and its id alone.
+
+        Args:
+            records: Some items. `records.ids` and `records.column(name)` are arrays.
+
+        Returns:
+            A boolean array, one entry for each record.
+        """
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_selections"}

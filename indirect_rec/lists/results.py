@@ -20,9 +20,14 @@ from indirect_rec.lists.request import REASONS
 class Recommendations:
     """One list, best first. Iterating gives its ids.
 
-    `sources` says where each score came from: `base`, `content`, `events` or `fallback`,
-    and `freshness` for a base score with the age term.
-    `reasons` says why each entry has its slot: `rank`, `quota` or `explore`.
+    Attributes:
+        ids: The entries.
+        scores: What ordered the list: rank scores, or with `ranking="score"` the scores.
+        sources: Where each entry's score comes from. `base` is the base model, and `freshness`
+            that with the age term. `content` is similar known items, and `events` those and the
+            item's own events. `fallback` is popularity, or the user's typical score for an item
+            that is like no other.
+        reasons: Why each entry has its slot: `rank`, `quota` (`new_share`) or `explore`.
     """
 
     ids: list[Id]
@@ -58,6 +63,7 @@ class Recommendations:
         return self.to_frame().to_string(index=False, max_rows=40) if self.ids else "(no entries)"
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a table of `rank`, the id, `score`, `source` and `reason`."""
         columns = {"score": self.scores, "source": self.sources, "reason": self.reasons}
         return pd.DataFrame(
             {"rank": np.arange(1, len(self) + 1), self.id_name: self.ids, **columns}
@@ -75,7 +81,11 @@ class Recommendations:
 
 @dataclass(frozen=True, eq=False)
 class ManyRecommendations(Sequence[Recommendations]):
-    """One list for each of `users`, held end to end in flat arrays."""
+    """A sequence of `Recommendations`, held end to end in flat arrays.
+
+    Attributes:
+        users: The user of each list. Skipped users are left out.
+    """
 
     users: NDArray[Any]
     _starts: Rows
@@ -104,6 +114,7 @@ class ManyRecommendations(Sequence[Recommendations]):
         return f"ManyRecommendations({len(self):,} users, {len(self._ids):,} entries)"
 
     def to_frame(self) -> pd.DataFrame:
+        """Return one table of `user_id`, `rank`, `item_id`, `score`, `source` and `reason`."""
         lengths = np.diff(self._starts)
         return pd.DataFrame(
             {

@@ -24,7 +24,14 @@ class Policy(ABC):
 
     @abstractmethod
     def apply(self, lists: Lists, request: Request) -> Lists:
-        """Return the changed lists, of which the first `request.n` slots will be served.
+        """Change the lists. Whatever it adds must come from the request, so that the filters hold.
 
-        Whatever it adds must come from the request, so that the filters hold.
+        Args:
+            lists: The ranked lists, as the arrays `places`, `scores` and `reasons`, users by slots.
+                `lists.take(slots)` reorders them, and `lists.where(mask)` drops entries.
+            request: The call. `request.column(name, places)` reads a stored field,
+                `request.is_new(places)` marks new items, and `request.top(n)` ranks more.
+
+        Returns:
+            The changed lists, of which the first `request.n` slots will be served.
         """

@@ -22,11 +22,14 @@ from indirect_rec.lists.request import EXPLORE, Lists, Request
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration(Policy):
-    """Fills the last `slots` of each list with the eligible new items of the highest `priorities`.
+    """Fills the last slots of each list with the eligible new items of the highest priority.
 
-    Draws depend on the seed (by default `wrap`'s), the user and the number of events observed, so
-    a list stays as it is until the next `observe`. Anonymous users get fresh draws on every call,
-    unless the policy has a seed.
+    Draws depend on the seed, the user and the number of events observed, so a list stays as it is
+    until the next `observe`. Anonymous users get fresh draws on every call, unless there is a seed.
+
+    Args:
+        slots: How many slots to fill.
+        seed: The seed of the draws; by default, `wrap`'s.
     """
 
     name: ClassVar[str]
@@ -95,7 +98,11 @@ def _insert(own: Lists, places: Rows, scores: Floats) -> None:
 
 @dataclass(frozen=True)
 class EpsilonGreedy(Exploration):
-    """A random item with probability `epsilon`, otherwise the highest estimated click rate."""
+    """Tries the new item with the highest estimated click rate, or now and then a random one.
+
+    Args:
+        epsilon: The probability of a random item.
+    """
 
     name = "epsilon_greedy"
     epsilon: float = 0.05
@@ -110,7 +117,12 @@ class EpsilonGreedy(Exploration):
 
 @dataclass(frozen=True)
 class Thompson(Exploration):
-    """A draw from each item's Beta distribution of click rates."""
+    """Tries the new item with the highest draw from its Beta distribution of click rates.
+
+    Examples:
+        >>> rec.recommend("reader-001", 3, explore=Thompson(slots=2)).reasons
+        ['rank', 'explore', 'explore']
+    """
 
     name = "thompson"
 
@@ -131,7 +143,13 @@ class _Optimistic(Exploration):
 
 @dataclass(frozen=True)
 class UCB1(_Optimistic):
-    """The click rate plus `alpha * sqrt(2 ln t)` standard errors, after t impressions in all."""
+    """Tries the highest click rate plus `alpha * sqrt(2 ln t)` standard errors, after t showings.
+
+    It is a Bayesian UCB: the errors are the posterior's, and untried items don't come first.
+
+    Args:
+        alpha: The weight of uncertainty.
+    """
 
     name = "ucb1"
     alpha: float = 0.3
@@ -144,7 +162,11 @@ class UCB1(_Optimistic):
 
 @dataclass(frozen=True)
 class LinUCB(_Optimistic):
-    """The click rate among users of this taste, plus `alpha` standard errors."""
+    """Tries the highest click rate among users of this taste, plus `alpha` standard errors.
+
+    Args:
+        alpha: The weight of uncertainty.
+    """
 
     name, contextual = "linucb", True
 
@@ -154,7 +176,11 @@ class LinUCB(_Optimistic):
 
 @dataclass(frozen=True)
 class LinearThompson(_Optimistic):
-    """A normal draw around the click rate for this taste, `alpha` standard errors wide."""
+    """Tries the highest normal draw around the click rate among users of this taste.
+
+    Args:
+        alpha: The width of the draw, in standard errors.
+    """
 
     name, contextual = "linear_thompson", True
     alpha: float = 0.3
