@@ -151,9 +151,11 @@ class RankSignal(ABC):
         return self
 
     def with_items(self, items: Arrivals) -> Self:
+        """Return the signal after these items were added or edited."""
         return self
 
     def with_events(self, choices: Choices) -> Self:
+        """Return the signal after these likes."""
         return self
 
     def following(self, earlier: Self, numbers: Rows) -> Self:
