@@ -30,10 +30,12 @@ MAX_HELD_OUT = 1000
 @part("dropoutnet")
 @dataclass(frozen=True)
 class DropoutNet(Strategy):
-    """Towers that reproduce a factor model's scores, with half the items' vectors zeroed.
+    """A baseline: towers that reproduce a factor model's scores, with half the item vectors zeroed.
 
-    Training needs torch. It takes at most `steps`, and stops sooner once the scores of held-out
-    known items stop improving. `hidden` is the width of each tower's hidden layer.
+    Args:
+        steps: The most steps of training, which needs torch. It stops sooner once the scores of
+            held-out known items stop improving.
+        hidden: The width of each tower's hidden layer.
     """
 
     name = "dropoutnet"

@@ -29,8 +29,12 @@ MAX_DONORS = 10_000
 class WeightedAverage(Strategy, Estimator):
     """The mean of similarity times prediction over the `k` nearest known items (Markou).
 
-    With `normalise`, the sum is divided by the similarities instead of by `k`. Donors tied for
-    the last place share it equally. A rating model's predictions count from the user's anchor.
+    Up to 256 items that are tied for the last place share it equally. A rating model's predictions
+    count from the user's typical score.
+
+    Args:
+        k: The number of known items to borrow from.
+        normalise: Divide the sum by the similarities instead of by `k`.
     """
 
     name = "weighted_average"

@@ -29,7 +29,8 @@ TOLERANCE, MAX_STEPS = 1e-3, 100
 class Ridge(Strategy):
     """Ridge regression of the known items' vectors on their content. It needs a factor model.
 
-    Left out, `penalty` is chosen on a held-out fifth of the known items.
+    Args:
+        penalty: The L2 penalty. By default it is chosen on a held-out fifth of the known items.
     """
 
     name = "ridge"

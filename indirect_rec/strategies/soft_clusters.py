@@ -35,7 +35,11 @@ ATTRIBUTES_NAMED, CLUSTERS_EXPLAINED = 3, 3
 @part("soft_clusters")
 @dataclass(frozen=True)
 class SoftClusters(Strategy):
-    """Scores from each user's liking for soft clusters of items. It needs the interactions."""
+    """A baseline: scores from each user's liking for soft clusters of items. It needs interactions.
+
+    Args:
+        clusters: The number of clusters, at most 500.
+    """
 
     name = "soft_clusters"
 

@@ -34,9 +34,11 @@ UNCALIBRATED_HISTORY = 0.25
 @part("auto")
 @dataclass(frozen=True)
 class Auto(Strategy):
-    """Decorrelated donors' predictions, the user's own history and the item's likely appeal.
+    """The default strategy: similar known items, the user's own history and the item's appeal.
 
-    With `tune=False` it uses the fixed settings that tiny catalogues get, and no calibration.
+    Args:
+        tune: Learn the columns' weights, the blend and the calibration at `wrap`. Without it,
+            the fixed settings that tiny catalogues get are used, with no calibration.
     """
 
     name, takes_signals = "auto", True
