@@ -27,9 +27,15 @@ class Profile:
 class Answers:
     """A new user's answers about some items, to pass in place of a user id.
 
-    `by_item` maps each item asked about to `True` for a like, to a weight or rating in the units
-    of training, or to `False` if the user doesn't know it or isn't interested. Leave out a
-    question that was skipped. Every item in it counts as seen.
+    Args:
+        by_item: For each item asked about, `True` for a like, a weight or rating in the units of
+            training, or `False` if the user doesn't know it or isn't interested. Leave out a
+            question that was skipped. Every item in it counts as seen.
+
+    Examples:
+        >>> first, second = rec.representative_items(2)
+        >>> first in rec.recommend(Answers({first: True, second: False})).ids
+        False
     """
 
     by_item: Mapping[Any, Any]

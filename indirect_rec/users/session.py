@@ -28,10 +28,15 @@ SAMPLED_USERS, MAX_HELD_OUT = 10_000, 256
 @part("session_gru")
 @dataclass(frozen=True)
 class SessionGRU(HistoryEncoder):
-    """Turns a new user's latest `length` events into a vector that points at the next one.
+    """A baseline: a GRU that turns a new user's events into a vector that points at the next one.
 
-    It needs a factor model, interactions with timestamps and, to train, torch. Training takes at
-    most `steps`, and stops sooner once held-out users' next items stop getting closer.
+    It needs a factor model, interactions with timestamps and, to train, torch.
+
+    Args:
+        steps: The most steps of training. It stops sooner once held-out users' next items stop
+            getting closer.
+        hidden: The width of the state.
+        length: How many of the latest events it reads.
     """
 
     steps: int = 200
