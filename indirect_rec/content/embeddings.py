@@ -35,9 +35,12 @@ _HELD = "held vectors"
 class Embedding:
     """A column kind: text as words, and as a sentence embedding too.
 
-    `model` is a Hugging Face name or a local folder that holds `tokenizer.json` and the ONNX
-    `file`. Token vectors are averaged, as sentence-transformers models expect. Only the name is
-    saved, so a process that loads the recommender needs the same model to read new text.
+    Only the name is saved, so a process that loads the recommender needs the same model to read
+    new text. Token vectors are averaged, as sentence-transformers models expect.
+
+    Args:
+        model: A Hugging Face name, or a local folder that holds `tokenizer.json` and `file`.
+        file: The path of the ONNX file within the model.
     """
 
     model: str = "Xenova/all-MiniLM-L6-v2"
