@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from indirect_rec.arguments import Ranking, checked_ranking, whole_number
-from indirect_rec.arrays import Floats, Id, Rows
+from indirect_rec.arrays import Floats, Id, Rows, Sparse
 from indirect_rec.data.ids import IdMap, id_array, ordered_ids
 from indirect_rec.errors import EventError, IdError, OptionError, UnknownIdError, examples, quoted
 from indirect_rec.lists.candidates import Candidates
@@ -24,10 +24,21 @@ class ImplicitStandIn:
     """implicit's `recommend` and `similar_items`, on a recommender's live catalogue.
 
     As in implicit, users and items go by number. A user's number is its row in the base model.
-    Without `item_ids`, an item's number is its id. With it, the number is its place in that list,
-    which starts with the model's rows, and items outside the list are not served.
 
-    Lists follow the score, as implicit's do. `ranking="auto"` orders them with the ranker.
+    Args:
+        rec: The recommender to serve from.
+        item_ids: The items in the order of their numbers, starting with the model's rows. Items
+            outside the list are not served. Without it, an item's number is its id.
+        ranking: `"score"` follows the score, as implicit does, and `"auto"` uses the ranker.
+
+    Raises:
+        IdError: The numbers don't start with the model's rows.
+
+    Examples:
+        >>> model = ImplicitStandIn(rec, [*site.item_ids, *site.new_articles["item_id"]])
+        >>> numbers, scores = model.recommend(0, site.matrix[0], N=5)
+        >>> numbers.shape
+        (5,)
     """
 
     def __init__(
@@ -46,15 +57,28 @@ class ImplicitStandIn:
 
     def recommend(
         self,
-        userid: Any,
-        user_items: Any,
+        userid: ArrayLike,
+        user_items: Sparse | None,
         N: int = 10,
         filter_already_liked_items: bool = True,
-        filter_items: Any = None,
+        filter_items: ArrayLike | None = None,
         recalculate_user: bool = False,
-        items: Any = None,
+        items: ArrayLike | None = None,
     ) -> tuple[Rows, Floats]:
-        """Return item numbers and scores. `user_items` has one row for each user asked for."""
+        """List the best items for one user or for several.
+
+        Args:
+            userid: A user's number, or an array of them.
+            user_items: A sparse matrix of liked items, with one row for each user asked for.
+            N: The length of a list.
+            filter_already_liked_items: Leave out the items in `user_items`.
+            filter_items: Numbers of items to leave out.
+            recalculate_user: Solve the user from `user_items`, which may hold new items.
+            items: Numbers of the only items that may be listed.
+
+        Returns:
+            Item numbers and scores. One list may be short; a batch is padded with -1.
+        """
         numbers = _numbers(userid, "userid")
         filtered = self._item_ids(filter_items, "filter_items")
         users, histories, exclude = [None] * len(numbers), None, filtered
@@ -79,14 +103,26 @@ class ImplicitStandIn:
 
     def similar_items(
         self,
-        itemid: Any,
+        itemid: ArrayLike,
         N: int = 10,
         recalculate_item: bool = False,
-        item_users: Any = None,
-        filter_items: Any = None,
-        items: Any = None,
+        item_users: Sparse | None = None,
+        filter_items: ArrayLike | None = None,
+        items: ArrayLike | None = None,
     ) -> tuple[Rows, Floats]:
-        """Return the items most like these. As in implicit, each heads its own list."""
+        """List the items most like one item or several. As in implicit, each heads its own list.
+
+        Args:
+            itemid: An item's number, or an array of them.
+            N: The length of a list.
+            recalculate_item: Must be false. Give an item's events to `Recommender.observe`.
+            item_users: Not used.
+            filter_items: Numbers of items to leave out.
+            items: Numbers of the only items that may be listed.
+
+        Returns:
+            Item numbers and scores, as for `recommend`.
+        """
         if recalculate_item:
             raise OptionError("recalculate_item is not supported. Give the events to observe().")
         filtered, candidates = self._item_ids(filter_items, "filter_items"), self._candidates(items)

@@ -28,10 +28,11 @@ from indirect_rec.errors import (
 )
 from indirect_rec.export import spark_workers
 from indirect_rec.extras import import_extra
+from indirect_rec.inputs import Items
 from indirect_rec.recommender import Recommender
 
 if TYPE_CHECKING:
-    from pyspark.ml.recommendation import ALSModel
+    from pyspark.ml.recommendation import ALS, ALSModel
     from pyspark.sql import DataFrame
 
 JAVA_CLASS = "org.apache.spark.ml.recommendation.ALSModel"
@@ -40,17 +41,30 @@ FACTORS = "id int, features array<float>"
 
 def wrap_als(
     model: ALSModel,
-    items: Any,
+    items: Items | DataFrame,
     *,
     interactions: DataFrame | None = None,
-    als: Any = None,
+    als: ALS | None = None,
     sample_users: int = 20_000,
     **options: Any,
 ) -> Recommender:
-    """`wrap` for a model with too many users for the driver: it tunes on a sample of them.
+    """Wrap a model with too many users for the driver, by tuning on a sample of them.
 
-    `als` is the estimator that trained the model, whose settings the model doesn't keep. `items`
-    may be a DataFrame, and is collected. The other options are `wrap`'s.
+    The driver receives the items' factors and records, and the sample's factors and events.
+
+    Args:
+        model: The trained model.
+        items: The catalogue, with an `item_id` column. A DataFrame is collected.
+        interactions: The training data, under the model's column names.
+        als: The estimator that trained the model, whose settings the model doesn't keep.
+        sample_users: The size of the sample.
+        **options: Options of `wrap`.
+
+    Returns:
+        A recommender that knows only the sampled users. Serve the rest through `recommend`.
+
+    Raises:
+        IndirectRecError: For the same causes as `wrap`.
     """
     sql, size = _functions(), whole_number("sample_users", sample_users)
     _check_is_als(model)
@@ -75,7 +89,15 @@ def wrap_als(
 
 
 def item_vectors(rec: Recommender, items: DataFrame) -> DataFrame:
-    """Return the id and `features` of each unexpired item, as `add_items` would estimate them."""
+    """Estimate new items on the workers, as `add_items` would, without storing them.
+
+    Args:
+        rec: The recommender, which is broadcast.
+        items: The items' records.
+
+    Returns:
+        The id and the `features` of each unexpired item.
+    """
     id_column = rec.schema.id_column
     if id_column not in items.columns:
         raise ContentError(
@@ -93,13 +115,22 @@ def recommend(
     n: int = 10,
     *,
     interactions: DataFrame | None = None,
-    als: Any = None,
+    als: ALS | None = None,
     **options: Any,
 ) -> DataFrame:
-    """Return `recommend_many(...).to_frame()` for these users, or for all the model's.
+    """List the best items for many users, whose factors and events stay on the workers.
 
-    `users` and `interactions` have the model's column names, and the estimator `als` names the
-    column of ratings. The other options are `recommend_many`'s, and hold for every user.
+    Args:
+        rec: The recommender, which is broadcast.
+        model: The model that it wraps.
+        users: The users, under the model's column name; by default, all the model's.
+        n: The length of each list.
+        interactions: The users' events, under the model's column names.
+        als: The estimator that trained the model, which names the column of ratings.
+        **options: Options of `Recommender.recommend_many`, which hold for every user.
+
+    Returns:
+        A table of `user_id`, `rank`, `item_id`, `score`, `source` and `reason`.
     """
     sql = _functions()
     _check_is_wrapped(rec, model)
@@ -128,9 +159,15 @@ def recommend(
 def save_als(
     rec: Recommender, model: ALSModel, path: str, *, new_items: DataFrame | None = None
 ) -> None:
-    """Write an ALS model of the live catalogue and `new_items`, for `ALSModel.load` to open.
+    """Write an ALS model of the live catalogue, for `ALSModel.load` to open.
 
     Its factors are `user_vectors` and `item_vectors`, so its rank may exceed the original's.
+
+    Args:
+        rec: The recommender.
+        model: The model that it wraps.
+        path: Where to write. A path that holds a model is refused.
+        new_items: The records of further items to include.
     """
     _check_is_wrapped(rec, model)
     from pyspark.errors import AnalysisException
