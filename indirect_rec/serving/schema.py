@@ -13,19 +13,25 @@ from indirect_rec.serving.state import State
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schema:
-    """`user_ids` and `item_ids` are in the base model's row order, and are read-only arrays.
+    """The ids and columns that a recommender's inputs must match.
 
-    A forgotten user's row holds a placeholder, and is marked in `is_forgotten`.
-    `columns` maps each column of the known items to its kind.
+    Attributes:
+        user_ids: A read-only array of the users in the base model's row order.
+        item_ids: The same for the items.
+        id_column: The column that holds the items' ids.
+        columns: The kind of each column of the known items.
+        has_integer_item_ids: Whether every item's id is an integer.
+        is_forgotten: A mask of the user rows that hold a placeholder, after `forget_users`.
+        other_columns: Columns that are stored but have no kind, as they came after `wrap`.
     """
 
     user_ids: NDArray[Any]
     item_ids: NDArray[Any]
     id_column: str
     columns: dict[str, str]
-    has_integer_item_ids: bool  # new items' included
+    has_integer_item_ids: bool
     is_forgotten: Mask
-    other_columns: list[str]  # stored, but with no kind, such as those that came after `wrap`
+    other_columns: list[str]
 
     @classmethod
     def of(cls, state: State) -> Schema:

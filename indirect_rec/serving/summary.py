@@ -12,15 +12,30 @@ from indirect_rec.serving.state import State
 
 @dataclass(frozen=True)
 class Summary:
-    """`validated_gain` is the tuned NDCG@20 over the fixed settings', on hidden known items.
+    """What a recommender holds, and what `wrap` chose and learned. Print it for a report.
 
-    It is None where nothing was tuned. `content_signal` counts the standard deviations by which
-    content predicts the model better than shuffled content does.
-
-    `ranking` is what orders a list by default. `ranker` holds its `ndcg` and the `score_ndcg` on
-    held-out `visits`, each of the `signals`' share of the order, and `tick_seconds`; or else the
-    `reason` why there is no ranker. Both are measured with an ALS in place of the base model, which
-    has seen those visits.
+    Attributes:
+        users: The number of users with a row in the base model.
+        known_items: The number of live items that the base model knows.
+        new_items: The number of other live items.
+        without_content: The number of known items that have no content to lend.
+        events: The number of events that are held from `observe`.
+        columns: Each column's kind.
+        column_weights: Each column's weight in the similarity of two items.
+        strategy: The name of the strategy for new items.
+        settings: What the strategy and the terms chose in fitting.
+        validated_gain: The tuned NDCG@20 over the fixed settings', on hidden known items. It is
+            None where nothing was tuned.
+        content_signal: The standard deviations by which content predicts the model better than
+            shuffled content does.
+        index: The index that finds similar known items.
+        index_recall: Its recall of exact search's nearest.
+        ranking: What orders a list by default: `"auto"` or `"score"`.
+        ranker: The ranker's `ndcg` and the `score_ndcg` on held-out `visits`, each of the
+            `signals`' share of the order, and `tick_seconds`; or else the `reason` why there is
+            no ranker. Both are measured with an ALS in place of the base model, which has seen
+            those visits.
+        advice: Options that are worth a try.
     """
 
     users: int
@@ -66,6 +81,7 @@ class Summary:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain values."""
         return asdict(self)
 
     @property

@@ -19,6 +19,13 @@ from indirect_rec.users.directory import UserDirectory
 
 
 class Vectors(NamedTuple):
+    """Users or items as vectors.
+
+    Attributes:
+        ids: The id of each row.
+        vectors: A matrix of float32.
+    """
+
     ids: list[Id]
     vectors: Floats
 

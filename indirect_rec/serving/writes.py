@@ -32,10 +32,17 @@ from indirect_rec.serving.state import State
 
 @dataclass(frozen=True)
 class Observed:
-    """What `observe` did with its events."""
+    """What `observe` did with its events.
+
+    Attributes:
+        taken: The number of events that were stored.
+        skipped: The number that were dropped, as their items are unknown.
+        new_users: The number of users who were unknown until now.
+        items_updated: The number of items that were estimated again.
+    """
 
     taken: int
-    skipped: int  # on unknown items
+    skipped: int
     new_users: int
     items_updated: int
 
