@@ -23,8 +23,22 @@ PASS_FEATURES = (
 )
 
 
-def adapt(model: Any, *, item_features: Any = None, user_features: Any = None) -> Factors:
-    """Read a LightFM model. It doesn't keep the feature matrices of `fit`, so pass them here."""
+def adapt(
+    model: Any, *, item_features: Sparse | None = None, user_features: Sparse | None = None
+) -> Factors:
+    """Read a LightFM model. It doesn't keep the feature matrices of `fit`, so pass them here.
+
+    Args:
+        model: The trained model.
+        item_features: The item features that it was fitted with.
+        user_features: The user features that it was fitted with.
+
+    Returns:
+        The model as factors, to pass to `wrap`.
+
+    Raises:
+        ModelError: The model is untrained, or the features don't fit it.
+    """
     if not hasattr(model, "get_item_representations"):
         raise unsupported(model)
     if model.item_embeddings is None:

@@ -25,11 +25,23 @@ def adapt(
     alpha: float = 1.0,
     nonnegative: bool = False,
 ) -> Factors:
-    """Read an `ALSModel` or the path of a saved one, with all its users or only `users`.
+    """Read a Spark ALS model, which doesn't keep its training settings.
 
-    The model doesn't keep `implicitPrefs`, `regParam`, `alpha` or `nonnegative`. Given them, new
-    users are solved as Spark solves its own. Without `implicit_prefs`, a mean score above 1 is
-    taken for ratings.
+    Given those settings, new users are solved as Spark solves its own.
+
+    Args:
+        model: An `ALSModel`, or the path of a saved one.
+        users: The only users to read; by default, all.
+        implicit_prefs: Its `implicitPrefs`. Without it, a mean score above 1 is taken for ratings.
+        reg_param: Its `regParam`.
+        alpha: Its `alpha`.
+        nonnegative: Its `nonnegative`.
+
+    Returns:
+        The model as factors, to pass to `wrap`.
+
+    Raises:
+        ModelError: It is no ALS model.
     """
     wanted = None if users is None else [int(user) for user in users]
     is_saved = isinstance(model, str | Path)

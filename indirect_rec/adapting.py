@@ -80,7 +80,13 @@ def unfitted(model: object, method: str = "fit") -> ModelError:
 
 
 def mark_trained(base: BaseModel, users: ArrayLike = True, items: ArrayLike = True) -> None:
-    """State which rows training reached, so that `wrap` needn't guess from its interactions."""
+    """State which rows training reached, so that `wrap` needn't guess from its interactions.
+
+    Args:
+        base: The model to mark, in place.
+        users: A mask of the user rows, or True for all.
+        items: The same for the item rows.
+    """
     base.trained_users = np.full(base.n_users, users, bool)
     base.trained_items = np.full(base.n_items, items, bool)
     if isinstance(base, Factors):
@@ -88,9 +94,17 @@ def mark_trained(base: BaseModel, users: ArrayLike = True, items: ArrayLike = Tr
 
 
 def verified(base: Model, library_scores: Callable[[Rows, Rows], ArrayLike]) -> Model:
-    """Return `base` if it agrees with the library on a sample of trained users and items.
+    """Check an adapter's result against the library, on a sample of trained users and items.
 
-    `library_scores(user_rows, item_rows)` gives the library's own scores, users by items.
+    Args:
+        base: The model as the adapter read it.
+        library_scores: Gives the library's own scores for user rows and item rows, users by items.
+
+    Returns:
+        `base` itself.
+
+    Raises:
+        ModelError: The scores disagree.
     """
     users = _spread(base.trained_users, base.n_users, SAMPLED_USERS)
     items = _spread(base.trained_items, base.n_items, SAMPLED_ITEMS)

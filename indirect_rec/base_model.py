@@ -21,10 +21,18 @@ Feedback = Literal["implicit", "ratings"]
 class BaseModel(ABC):
     """A trained recommender, addressed by row and only ever read.
 
-    A subclass sets `n_users` and `n_items` and writes `predict`. The rest is optional:
-    `user_ids` and `item_ids` in row order, masks of the rows that interactions trained,
-    and whether the model learned from implicit feedback or ratings. A rating model may give the
-    lowest and highest rating, and say that it scores the logit of a rating's place between them.
+    A subclass sets `n_users` and `n_items` and writes `predict`. The rest is optional.
+
+    Attributes:
+        n_users: The number of user rows.
+        n_items: The number of item rows.
+        user_ids: The users' ids in row order, if the model carries them.
+        item_ids: The same for the items.
+        trained_users: A mask of the user rows that interactions trained.
+        trained_items: The same for the items. Untrained items are served as new ones.
+        feedback: `"implicit"` or `"ratings"`: what the model learned from.
+        rating_range: A rating model's lowest and highest rating.
+        scores_logits: Whether it scores the logit of a rating's place between those two.
     """
 
     n_users: int
@@ -52,15 +60,23 @@ class BaseModel(ABC):
 class FoldIn:
     """How the model's own library solves for a user from a history, as plain numbers.
 
-    - `"als"`: weighted least squares. An event of weight w has confidence `offset + alpha * |w|`
-      and target 1 (0 if w < 0); every other item has confidence `unobserved` and target 0.
-      `discount` comes off the confidence where it multiplies the target.
-    - `"ratings"`: least squares on the rated items alone.
-    - `"projection"`: the weighted sum of the items' vectors.
+    Pass it as `Factors(fold_in=...)`, so that new users score as the library would score them.
 
-    The ridge is `regularization * (ridge_floor + ridge_per_event * events) ** ridge_power`,
-    where `counts_only_likes` leaves events of weight 0 or less out of the count. With
-    `nonnegative`, no factor may be negative.
+    Args:
+        kind: `"als"` is weighted least squares over all items, with a target of 1 for a like and
+            0 otherwise. `"ratings"` is least squares on the rated items alone. `"projection"` is
+            the weighted sum of the items' vectors.
+        regularization: The ridge is
+            `regularization * (ridge_floor + ridge_per_event * events) ** ridge_power`.
+        alpha: Under `"als"`, an event of weight w has the confidence `offset + alpha * |w|`.
+        offset: See `alpha`.
+        unobserved: The confidence of an item with no event.
+        ridge_floor: See `regularization`.
+        ridge_per_event: See `regularization`.
+        ridge_power: See `regularization`.
+        discount: Comes off the confidence where it multiplies the target.
+        counts_only_likes: Leave events of weight 0 or less out of the ridge's count.
+        nonnegative: No factor may be negative.
     """
 
     kind: Literal["als", "ratings", "projection"] = "als"
@@ -81,9 +97,27 @@ class FoldIn:
 class Factors(BaseModel):
     """A model that scores `users[u] @ items[i] + user_bias[u] + item_bias[i] + global_bias`.
 
-    The arrays are copied. Unless masks are given, a row counts as untrained when its vector and
-    its bias are all zero, or when it has none of `wrap`'s interactions.
-    `feedback` defaults to `"ratings"` when there is a global bias.
+    Args:
+        users: One vector for each user. Every array is copied.
+        items: One vector for each item, of the same width.
+        user_bias: One number for each user.
+        item_bias: One number for each item.
+        global_bias: A number that is added to every score.
+        user_ids: The users' ids in row order.
+        item_ids: The items' ids in row order.
+        trained_users: A mask of the rows that training reached. Without it, a row is untrained if
+            its vector and bias are all zero, or if it has none of `wrap`'s interactions.
+        trained_items: The same for the items.
+        feedback: `"implicit"` or `"ratings"`; by default the latter if there is a global bias.
+        fold_in: How the model's library solves for a new user.
+
+    Raises:
+        ModelError: The shapes disagree, or a number isn't finite.
+
+    Examples:
+        >>> model = Factors(users=[[1.0, 0.0]], items=[[2.0, 1.0], [0.5, 3.0]])
+        >>> model.predict(np.array([0]), np.array([0, 1])).tolist()
+        [[2.0, 0.5]]
     """
 
     users: Floats
@@ -143,10 +177,22 @@ class Factors(BaseModel):
 
 
 class Predictor(BaseModel):
-    """Any model that can predict.
+    """Any model that can predict. It isn't saved, so `load` needs it again.
 
-    `fn(user_rows, item_rows)` takes two integer arrays and returns a users-by-items array. With
-    `pairwise=True` it takes two arrays of one length and returns a score per pair.
+    Args:
+        fn: Takes an array of user rows and one of item rows, and returns scores, users by items.
+        n_users: The number of user rows.
+        n_items: The number of item rows.
+        pairwise: `fn` takes two arrays of one length instead, and returns a score for each pair.
+        feedback: `"implicit"` or `"ratings"`: what the model learned from.
+
+    Raises:
+        ModelError: `fn` can't be called, or a size isn't a positive integer.
+
+    Examples:
+        >>> model = Predictor(lambda users, items: users + items, 2, 3, pairwise=True)
+        >>> model.predict(np.array([1]), np.array([0, 2])).tolist()
+        [[1, 3]]
     """
 
     def __init__(
@@ -179,7 +225,12 @@ class Predictor(BaseModel):
 class ItemSimilarities(BaseModel):
     """An item-item model, such as kNN or EASE, that scores `history @ similarity`.
 
-    `histories` is the users-by-items matrix to score from. Left out, it is `wrap`'s interactions.
+    Args:
+        similarity: The weights, items by items, dense or sparse. They are copied.
+        histories: The users-by-items matrix to score from; by default, `wrap`'s interactions.
+        user_ids: The users' ids in row order.
+        item_ids: The items' ids in row order.
+        trained_items: A mask of the items that training reached.
     """
 
     similarity: Sparse | Floats

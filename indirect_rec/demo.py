@@ -43,10 +43,14 @@ DESKS = {
 class NewsSite:
     """Generated articles and clicks.
 
-    `articles` have clicks and `new_articles` have none. Both have the columns `item_id`,
-    `category`, `subcategory`, `tags` (joined by `|`) and `title`. `clicks` has `user_id`,
-    `item_id` and `timestamp`, oldest first. `matrix` holds the same clicks as users by items, in
-    the order of `user_ids` and `item_ids`.
+    Attributes:
+        articles: The articles with clicks: `item_id`, `category`, `subcategory`, `tags` (joined
+            by `|`) and `title`.
+        new_articles: Forty more, with no clicks.
+        clicks: `user_id`, `item_id` and `timestamp`, oldest first.
+        user_ids: The readers, in the order of the matrix's rows.
+        item_ids: The articles, in the order of its columns.
+        matrix: The same clicks, as users by items.
     """
 
     articles: pd.DataFrame
@@ -68,10 +72,17 @@ class NewsSite:
 
 
 def news_site(seed: int = 0) -> NewsSite:
-    """Generate readers `reader-000`... and articles `article-000`..., the same for one seed.
+    """Generate readers `reader-000`... and articles `article-000`..., with their clicks.
 
-    >>> news_site().matrix.shape
-    (600, 400)
+    Args:
+        seed: One seed always gives the same site.
+
+    Returns:
+        The tables, the matrix and a way to train a model on them.
+
+    Examples:
+        >>> news_site().matrix.shape
+        (600, 400)
     """
     rng = np.random.default_rng(seed)
     stories = _write_stories(rng)

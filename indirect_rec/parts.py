@@ -33,8 +33,14 @@ def part(
     Derived state belongs in a cached property, which is neither saved nor pickled. A part is
     never changed once a recommender holds it.
 
-    `upgrades[v]` turns the fields saved by version `v` into those of version `v + 1`. The parts
-    among those fields are already up to date. A new field with a default needs no upgrade.
+    Args:
+        name: What saved folders call the class. No two classes may share it.
+        version: Raise it when the fields change.
+        upgrades: `upgrades[v]` turns the fields saved by version `v` into those of `v + 1`. The
+            parts among those fields are already up to date. A new field with a default needs none.
+
+    Returns:
+        A class decorator.
     """
 
     def register(cls: type[T]) -> type[T]:

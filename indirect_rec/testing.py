@@ -75,7 +75,14 @@ def planted(feedback: Feedback = "implicit") -> Planted:
 
 
 class AdapterContract(ABC):
-    """Inherit this, and write `create`, `fit` and `library_scores`."""
+    """The tests that every adapter must pass. Inherit it in a file that pytest collects.
+
+    Write `create`, `fit` and `library_scores`.
+
+    Attributes:
+        feedback: `"implicit"` or `"ratings"`: the kind of data to train on.
+        shows_untrained_rows: Whether the adapter can tell which rows had no events.
+    """
 
     feedback: Feedback = "implicit"
     # False where training leaves no sign of which rows had no events.

@@ -18,7 +18,13 @@ EMPTY = -1
 
 
 class Interval(NamedTuple):
-    """An estimate with its 95% interval."""
+    """An estimate with its 95% interval.
+
+    Attributes:
+        value: The estimate.
+        low: The interval's lower end.
+        high: Its upper end.
+    """
 
     value: float
     low: float

@@ -18,6 +18,7 @@ from indirect_rec.arrays import Floats, Id
 from indirect_rec.data.ids import id_array
 from indirect_rec.errors import EventError, ModelError, quoted
 from indirect_rec.extras import import_extra
+from indirect_rec.inputs import Events
 from indirect_rec.recommender import Recommender
 from indirect_rec.streams.events import Click, read_stream
 
@@ -31,9 +32,13 @@ class StreamModel(Protocol):
 
 
 class Popularity:
-    """The baseline to beat: an item's score is its number of clicks so far."""
+    """The baseline to beat: an item's score is its number of clicks so far.
 
-    def __init__(self, past: Any = None) -> None:
+    Args:
+        past: The clicks to start from.
+    """
+
+    def __init__(self, past: Events | None = None) -> None:
         self.clicks = Counter(click.item for click in ([] if past is None else read_stream(past)))
 
     def score(self, user: Id, items: Sequence[Id], context: object = None) -> Floats:
@@ -45,12 +50,15 @@ class Popularity:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class StreamResult:
-    """How well each click was foreseen.
+    """How well each click was foreseen. A tie counts as its average over all orders.
 
-    `clicks` has a row per click, oldest first: `user_id`, `item_id`, `timestamp` (seconds),
-    `candidates`, the item's `place` among them (from 0), `hit` (it was in the top `n`),
-    `percentile` (the place from 0 to 100), and the means of those two over the last `window`
-    clicks, `moving_recall` and `moving_percentile`. A tie counts as its average over all orders.
+    Attributes:
+        clicks: A row for each click, oldest first: `user_id`, `item_id`, `timestamp` (seconds),
+            `candidates`, the item's `place` among them (from 0), `hit` (it was in the top `n`),
+            `percentile` (the place from 0 to 100), and the means of those two over the last
+            `window` clicks, `moving_recall` and `moving_percentile`.
+        n: The length of the list in which a click is a hit.
+        window: The number of clicks in the moving means.
     """
 
     clicks: pd.DataFrame
@@ -75,10 +83,10 @@ class StreamResult:
 
 
 def evaluate_stream(
-    model: Any,
-    events: Any,
+    model: Recommender | StreamModel,
+    events: Events,
     *,
-    past: Any = None,
+    past: Events | None = None,
     context: Sequence[str] = (),
     n: int = 10,
     window: int = 1000,
@@ -87,9 +95,22 @@ def evaluate_stream(
 ) -> StreamResult:
     """Rank each clicked item among the items clicked so far, then let the model learn the click.
 
-    `model` is a `Recommender` or any `StreamModel`, already trained on `past`; a copy of it does
-    the learning. Unless `repeats`, a user's own earlier items are no candidates. `learn=False`
-    measures a model that is never updated.
+    Args:
+        model: A model that is trained on `past`. A copy of it does the learning; a `Recommender`
+            learns by `observe`, on the stream's clock.
+        events: The clicks to test on.
+        past: The earlier clicks.
+        context: The columns that hold each event's context.
+        n: The length of the list in which a click is a hit.
+        window: The number of clicks in the moving means.
+        repeats: Keep a user's own earlier items among the candidates.
+        learn: With False, it measures a model that is never updated.
+
+    Returns:
+        Each click's rank, and their means.
+
+    Raises:
+        EventError: An event can't be read.
     """
     n, window = whole_number("n", n), whole_number("window", window)
     clicks = read_stream(events, context)
@@ -123,7 +144,15 @@ def evaluate_stream(
 def plot_streams(
     results: Mapping[str, StreamResult], path: str | os.PathLike[str] | None = None
 ) -> Any:
-    """Draw each named result's moving recall and percentile rank; return matplotlib's figure."""
+    """Draw the moving recall and percentile rank of some results. It needs the `plots` extra.
+
+    Args:
+        results: The results, by the name to show.
+        path: A file to save the figure to.
+
+    Returns:
+        matplotlib's figure.
+    """
     figure = import_extra("matplotlib.figure", "plots").Figure((8, 6), layout="constrained")
     recall, percentile = figure.subplots(2, sharex=True)
     for result in results.values():

@@ -28,6 +28,7 @@ from indirect_rec.evaluation.splits import split_at_random, split_by_time, with_
 from indirect_rec.evaluation.training import in_likes, train_als
 from indirect_rec.evaluation.trial import Trial
 from indirect_rec.evaluation.verdict import judge
+from indirect_rec.inputs import Events, Items, Time
 from indirect_rec.model.strategy import Strategy
 from indirect_rec.strategies.names import as_strategy
 
@@ -40,14 +41,14 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    interactions: Any,
-    items: Any,
+    interactions: Events,
+    items: Items,
     *,
-    train: Callable[[Sparse], Any] | None = None,
+    train: Callable[[Sparse], object] | None = None,
     strategies: Strategies = DEFAULT_STRATEGIES,
     ranking: Ranking = "auto",
     split: Literal["random", "time"] | None = None,
-    cutoff: Any = None,
+    cutoff: Time | None = None,
     hidden_share: float = 0.2,
     min_weight: float | None = None,
     n: int = 20,
@@ -61,12 +62,42 @@ def evaluate(
 ) -> Evaluation:
     """Measure how good the lists are, and how well new items are recommended, on your own data.
 
-    `train` takes a users-by-items matrix without the hidden items, and returns any model that
-    `wrap` takes; the default is ALS on likes and dislikes. Items are hidden by time if there is a
-    `cutoff`, and otherwise at random. A log with timestamps is also replayed, with retrains,
-    unless `split="random"`. Test events below `min_weight` are no hits. The verdict is on the
-    first of `strategies`. `user_ids` and `item_ids` name the rows and columns of a matrix of
-    interactions. docs/evaluation.md describes the protocol and the result.
+    It hides some items, trains a model without them and tries to bring them back. A log with
+    timestamps is also replayed in time order, beside trending items and the base model alone.
+
+    Args:
+        interactions: The events, as for `wrap`. A `rating` column is read as the weight.
+        items: The catalogue, as for `wrap`.
+        train: Takes a users-by-items CSR matrix without the hidden items, and returns any model
+            that `wrap` takes. It is called up to four times. The default is implicit's ALS.
+        strategies: Names, objects, or a dict of label to either. The verdict is on the first.
+        ranking: What orders the lists that the verdict judges, as for `wrap`.
+        split: How to hide items. By default they are hidden at random, and a log with timestamps
+            is replayed; `"random"` skips the replay.
+        cutoff: Split by time, and start the replay, here.
+        hidden_share: The share of items to hide, unless there is a cutoff.
+        min_weight: The least mean weight of a user-item pair that counts as a like. By default
+            any above zero does, except a low rating.
+        n: The length of a list, at most 1,000.
+        shots: The numbers of first events on the warm-up curve; `()` skips it.
+        max_users: The most users, and in the replay visits, to judge. Training uses everyone.
+        user_ids: The ids of the rows, where `interactions` is a matrix.
+        item_ids: The ids of its columns.
+        id_column: The column of `items` that holds the ids.
+        seed: The seed of the split and of the training.
+        **wrap_options: Other options of `wrap`, such as `columns`.
+
+    Returns:
+        The figures, with a `verdict` that is true if the wrapper helps.
+
+    Raises:
+        OptionError: An argument is out of range, or `train` is a model and not a function.
+        IndirectRecError: The data can't be read, or is too little to split.
+
+    Examples:
+        >>> result = evaluate(site.clicks, site.articles, split="random", strategies="auto")
+        >>> result.verdict.content_helps
+        True
     """
     named = _named(strategies)
     n, max_users = whole_number("n", n, 1, LONGEST_LIST), whole_number("max_users", max_users)

@@ -27,16 +27,24 @@ class Sample:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
-    """The figures of one split. `print` it for the verdict and the main table.
+    """What `evaluate` measured. Print it for the verdict and the main tables.
 
-    - `table`: by (list, method), each metric with its `_low` and `_high` bounds, `new_share`
-      (Cold Items Precision) and `coverage`.
-    - `share_curve`: by (method, floor), the mixed list's figures as `new_share=` rises.
-    - `warm_up`: by (method, events), new-only figures after that many events on each new item.
-    - `recall_by_popularity`: the mixed list's recall by method, for new items and then for each
-      tenth of the known ones, least popular first.
-    - `columns` and `samples`: what the first strategy made of the content.
-    - `replay`: the log as a site would have run it, or None if it wasn't replayed.
+    Attributes:
+        description: The split and the base model, in a sentence.
+        n: The length of a list.
+        verdict: Whether the wrapper helps.
+        table: By list and method, `ndcg`, `recall`, `precision` and `map` as trec_eval defines
+            them, each with its 95% interval as `_low` and `_high`; `new_share`, the share of
+            slots that go to new items; and `coverage`, the share of candidates in any list.
+        share_curve: By method and floor, the mixed list's figures as `new_share=` rises.
+        warm_up: By method and k, the figures among new items after each one's first k events.
+            Every point ranks the items with more events than the largest k, so the level differs
+            from that of `table`. It is empty unless there are more than `n` of them.
+        recall_by_popularity: By method, the mixed list's recall of new items, and of each tenth
+            of the known ones, from the least popular (1) to the most (10).
+        columns: The first strategy's columns, with their kinds and weights.
+        samples: Six hidden items, with the known items that they borrow from.
+        replay: The log as a site would have run it, or None if it wasn't replayed.
     """
 
     description: str

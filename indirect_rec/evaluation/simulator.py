@@ -13,6 +13,7 @@ from indirect_rec.arguments import whole_number
 from indirect_rec.arrays import Id
 from indirect_rec.data.ids import IdMap, distinct_ids, id_array
 from indirect_rec.errors import OptionError, examples, quoted
+from indirect_rec.inputs import Explore
 from indirect_rec.recommender import Recommender
 
 
@@ -25,12 +26,14 @@ class Agent(Protocol):
 
 
 class Explorer:
-    """A recommender and a policy as an `Agent`. It works on a copy of the recommender.
+    """A recommender and a policy as an `Agent`.
 
-    Policies start from the score, so with `explore=None` it always shows the highest one.
+    Args:
+        recommender: It works on a copy of this.
+        explore: The policy. With None, it always shows the item with the highest score.
     """
 
-    def __init__(self, recommender: Recommender, explore: Any) -> None:
+    def __init__(self, recommender: Recommender, explore: Explore | None) -> None:
         self.recommender = recommender.copy(clock=time.time)
         self._explore = explore
 
@@ -47,8 +50,11 @@ class Explorer:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Simulation:
-    """`visits` has a row per visit: `user_id`, `item_id`, `clicked`, and `regret`, which is the
-    click rate of that visitor's best item less that of the item shown.
+    """What happened in a simulation.
+
+    Attributes:
+        visits: A row for each visit: `user_id`, `item_id`, `clicked`, and `regret`, which is the
+            click rate of that visitor's best item less that of the item shown.
     """
 
     visits: pd.DataFrame
@@ -60,6 +66,7 @@ class Simulation:
 
     @property
     def clicks(self) -> int:
+        """The number of visits with a click."""
         return int(self.visits["clicked"].sum())
 
     def __repr__(self) -> str:
@@ -70,10 +77,20 @@ class Simulation:
 def simulate(
     agent: Agent, click_rates: pd.DataFrame, visits: int = 5000, *, batch: int = 50, seed: int = 0
 ) -> Simulation:
-    """Show one item to each of a run of random visitors. The agent learns after each `batch`.
+    """Show one item to each of a run of random visitors, whose true click rates are given.
 
-    `click_rates` holds the true probabilities, with user ids as its index and item ids as its
-    columns. One seed gives every agent the same visitors and the same luck.
+    Args:
+        agent: Chooses the items, and is told who clicked.
+        click_rates: The true probabilities, with user ids as the index and item ids as columns.
+        visits: The number of visits.
+        batch: The agent learns after each run of this many visits.
+        seed: One seed gives every agent the same visitors and the same luck.
+
+    Returns:
+        Each visit, and the regret.
+
+    Raises:
+        OptionError: An argument is out of range.
     """
     rates, users, items = _read_rates(click_rates)
     visits, batch = whole_number("visits", visits), whole_number("batch", batch)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from indirect_rec.errors import (
     quoted,
 )
 from indirect_rec.evaluation.likes import PAIR, is_liked
+from indirect_rec.inputs import Time
 
 HELD_OUT_SHARE = 0.2
 
@@ -121,8 +121,15 @@ def split_at_random(
 ) -> Split:
     """Hide a random share of the items, and hold out a fifth of the others' user-item pairs.
 
-    `events` has `user_id`, `item_id` and optionally `weight` and `timestamp`; `items` has an
-    `item_id` column. A pair is liked if its mean weight is positive, or at least `min_weight`.
+    Args:
+        events: A table of `user_id`, `item_id`, and optionally `weight` and `timestamp`.
+        items: A table with an `item_id` column.
+        hidden_share: The share of items to hide.
+        min_weight: The least mean weight of a pair that is liked; by default, any above zero.
+        seed: The seed of the draws. The order of the rows doesn't matter.
+
+    Returns:
+        The training events, and the test events to find.
     """
     rng = np.random.default_rng(seed)
     events = shuffled(with_records(events, items), rng)
@@ -141,15 +148,23 @@ def split_by_time(
     events: pd.DataFrame,
     items: pd.DataFrame,
     *,
-    cutoff: Any = None,
+    cutoff: Time | None = None,
     hidden_share: float = 0.2,
     min_weight: float | None = None,
     seed: int = 0,
 ) -> Split:
-    """Train on the events before `cutoff` and test on the rest; later arrivals are the new items.
+    """Train on the events before a cutoff and test on the rest; later arrivals are the new items.
 
-    The cutoff is a date, ISO 8601 text or a Unix time. By default it is the moment that leaves
-    `hidden_share` of the items still to arrive.
+    Args:
+        events: As for `split_at_random`, with timestamps.
+        items: A table with an `item_id` column.
+        cutoff: A date, ISO 8601 text or a Unix time.
+        hidden_share: Without a cutoff, it is the moment that leaves this share still to arrive.
+        min_weight: As for `split_at_random`.
+        seed: The seed that settles ties and numbers the rows.
+
+    Returns:
+        The training events, and the test events to find.
     """
     if "timestamp" not in events:
         raise EventError("A split by time needs a timestamp column. Add one, or split at random.")

@@ -26,14 +26,17 @@ MIN_MIXED_RATIO = 0.98
 
 @dataclass(frozen=True)
 class Verdict:
-    """True if content ranks new items better than chance, and does the mixed list no clear harm.
+    """Whether the wrapper helps. It is true if all three of its checks pass.
 
-    Clear harm is a loss of more than 2% whose interval excludes zero. Where the log is replayed,
-    the lists must also clearly beat each baseline: `gains` has the paired differences in NDCG.
-
-    `shuffled_ndcg` is what the same lists score, on average, when the hidden items swap content
-    at random, and `p_value` is the chance that such a swap does as well as the real content.
-    `mixed_ratio` is the mixed list's NDCG over the base model's alone.
+    Attributes:
+        strategy: The strategy that is judged.
+        new_ndcg: The NDCG of lists of hidden items alone.
+        shuffled_ndcg: The same, on average, when the hidden items swap content at random.
+        p_value: The chance that such a swap does as well as the real content, in 199 shuffles.
+        mixed_ratio: The NDCG of lists of all items, over that of the base model alone.
+        replay_ndcg: The NDCG of the lists in the replay, if there was one.
+        gains: By baseline, the paired difference in NDCG in the replay.
+        not_replayed: Why a log that was split by time couldn't be replayed.
     """
 
     strategy: str
@@ -56,6 +59,7 @@ class Verdict:
 
     @property
     def beats_baselines(self) -> bool:
+        """Whether the interval of each of `gains` is above zero, and no replay fell through."""
         return not (self.not_replayed or self._unbeaten)
 
     @property
@@ -68,20 +72,24 @@ class Verdict:
 
     @property
     def content_helps(self) -> bool:
+        """Whether real content beats shuffled content, at a `p_value` of 0.01 or less."""
         return self.p_value <= MAX_P_VALUE
 
     @property
     def mixing_is_safe(self) -> bool:
+        """Whether `mixed_ratio` is at least 0.98, or its interval reaches 1."""
         if self.gains and np.isnan(self.mixed_ratio.value):
             return True  # A stale model that finds nothing can't be harmed; the replay has rivals.
         return self.mixed_ratio.value >= MIN_MIXED_RATIO or self.mixed_ratio.high >= 1
 
     @property
     def passed(self) -> bool:
+        """Whether every check passes."""
         return self.beats_baselines and self.content_helps and self.mixing_is_safe
 
     @property
     def headline(self) -> str:
+        """The verdict in a sentence."""
         if self.not_replayed:
             return (
                 f"FAIL: the log can't be replayed, as {self.not_replayed}. Give more events, or "
@@ -119,6 +127,7 @@ class Verdict:
 
     @property
     def evidence(self) -> list[str]:
+        """The figures behind it, in a sentence each."""
         value, low, high = (f"{ratio - 1:+.1%}" for ratio in self.mixed_ratio)
         lines = [
             *map(self._against, self._strongest_first),

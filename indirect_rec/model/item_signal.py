@@ -21,4 +21,12 @@ class ItemSignal(ABC):
 
     @abstractmethod
     def values(self, items: Content, donors: Neighbours) -> Floats:
-        """A finite number for each item. `donors` holds positions of its nearest known items."""
+        """Work out the signal for some items.
+
+        Args:
+            items: Their content. `items.records.column(name)` reads a stored field.
+            donors: The positions of each one's nearest known items, and their similarities.
+
+        Returns:
+            A finite number for each item.
+        """

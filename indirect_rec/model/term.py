@@ -33,13 +33,27 @@ class Term(TermSettings):
 
     @abstractmethod
     def read(self, records: Table, published: Floats) -> Floats:
-        """One number for each item, which is stored with the item when it is written."""
+        """Read one number from each item, which is stored when the item is written.
+
+        Args:
+            records: The items. `records.column(name)` reads a stored field.
+            published: Each item's time of publication, in Unix seconds.
+
+        Returns:
+            One number for each item.
+        """
 
     @abstractmethod
     def lifts(self, values: Floats, users: UserBatch, now: float) -> Floats:
-        """What to add for the items with these numbers, in standard deviations of a user's scores.
+        """Say what to add on one request, in standard deviations of a user's scores.
 
-        The result is one lift for each item, or users by items.
+        Args:
+            values: The items' numbers from `read`.
+            users: The users who are being scored.
+            now: The time, in Unix seconds.
+
+        Returns:
+            One lift for each item, or users by items.
         """
 
     def is_active(self, values: Floats, now: float) -> Mask:

@@ -20,6 +20,7 @@ from indirect_rec.base_model import BaseModel, Factors
 from indirect_rec.data.ids import one_id
 from indirect_rec.errors import IdError, ModelError, OptionError, StorageError, quoted
 from indirect_rec.forks import held_across_forks
+from indirect_rec.inputs import Events, Items
 from indirect_rec.limits import MAX_VECTOR_WIDTH
 from indirect_rec.lists.results import Recommendations
 from indirect_rec.numerics.ranking import top_n
@@ -47,17 +48,25 @@ class IncrementalFM(BaseModel):
 
         y(x) = w0 + sum of w_j x_j + sum over pairs j < l of (V_j . V_l) x_j x_l
 
-    A click takes one gradient step towards y = 1, then `negatives` steps towards y = 0 on items
-    drawn from those clicked before. `negatives=0` is the published, positive-only method.
-    `regularization` is one number, or three: for w0, w and V. With `adaptive`, it is only the
-    starting point, and each event tunes it before being learned.
+    Args:
+        factors: The length of each feature's vector.
+        learning_rate: The size of a step. One that would pass its target is cut short.
+        regularization: One number, or three: for w0, w and V.
+        adaptive: Let each event tune the regularisation before it is learned.
+        negatives: A click takes one step towards y = 1, and then this many towards y = 0 on items
+            drawn from those clicked before. 0 is the published, positive-only method.
+        seed: The seed of the starting vectors and of the draws.
 
-    >>> model = IncrementalFM()
-    >>> for _ in range(100):
-    ...     model.learn("ann", "umbrella", {"weather": "rain"})
-    ...     model.learn("ann", "sun hat", {"weather": "sun"})
-    >>> model.recommend("ann", 1, context={"weather": "rain"})
-    ['umbrella']
+    Raises:
+        OptionError: A setting is out of range.
+
+    Examples:
+        >>> model = IncrementalFM()
+        >>> for _ in range(100):
+        ...     model.learn("ann", "umbrella", {"weather": "rain"})
+        ...     model.learn("ann", "sun hat", {"weather": "sun"})
+        >>> model.recommend("ann", 1, context={"weather": "rain"})
+        ['umbrella']
     """
 
     linear = True
@@ -80,25 +89,52 @@ class IncrementalFM(BaseModel):
         self._before = kernels.remember(self._space.weights, NO_INPUT) if adaptive else NO_INPUT
         self._rng = np.random.default_rng(whole_number("seed", seed, 0, 2**63 - 1))
 
-    def add_users(self, users: Any) -> None:
-        """Set users' features, from a table with `user_id` or a mapping of id to record."""
+    def add_users(self, users: Items) -> None:
+        """Set users' features.
+
+        Args:
+            users: A table with `user_id`, or a mapping of id to record.
+
+        Raises:
+            ContentError: A feature can't be read.
+        """
         self._describe("user", self._users, users)
 
-    def add_items(self, items: Any) -> None:
-        """Set items' features, from a table with `item_id` or a mapping of id to record.
+    def add_items(self, items: Items) -> None:
+        """Set items' features. Adding an id again replaces them, and keeps what the id has learned.
 
-        Adding an id again replaces its features, and keeps what the id itself has learned.
+        Args:
+            items: A table with `item_id`, or a mapping of id to record.
+
+        Raises:
+            ContentError: A feature can't be read.
         """
         self._describe("item", self._items, items)
 
     def learn(self, user: Id, item: Id, context: Context = None) -> None:
-        """Learn from one click. The user, the item and the context's features may all be new."""
+        """Learn from one click.
+
+        Args:
+            user: Who clicked. The id may be new.
+            item: What they clicked. The id may be new.
+            context: Features of the moment, such as `{"device": "phone"}`.
+        """
         self._learn(user, item, _read_context(context))
 
-    def fit(self, events: Any, *, context: Sequence[str] = (), epochs: int = 1) -> Self:
-        """Go on learning from a table of events, whose columns named in `context` are its context.
+    def fit(self, events: Events, *, context: Sequence[str] = (), epochs: int = 1) -> Self:
+        """Go on learning from a table of events.
 
-        One epoch takes the clicks oldest first. With more, each epoch is shuffled.
+        Args:
+            events: The events. Showings and weights of 0 or less are skipped, and any other
+                weight counts as one click.
+            context: The columns that hold each event's context.
+            epochs: One epoch takes the clicks oldest first. With more, each is shuffled.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            EventError: An event can't be read.
         """
         whole_number("epochs", epochs)
         clicks = [(c.user, c.item, _read_context(c.context)) for c in read_stream(events, context)]
@@ -108,13 +144,32 @@ class IncrementalFM(BaseModel):
         return self
 
     def score(self, user: Id, items: Iterable[Id], context: Context = None) -> Floats:
-        """Return y for each item. An id or a feature not met so far adds nothing to it."""
+        """Score some items. An id or a feature that hasn't been met adds nothing.
+
+        Args:
+            user: The user.
+            items: The items.
+            context: Features of the moment.
+
+        Returns:
+            y for each item.
+        """
         return self._score(user, self._item_rows(items), context)
 
     def recommend(
         self, user: Id, n: int = 10, *, context: Context = None, exclude: Iterable[Id] | None = None
     ) -> list[Id]:
-        """Return the ids of the best items. The model keeps no histories: `exclude` the seen."""
+        """List the best items.
+
+        Args:
+            user: The user.
+            n: The length of the list.
+            context: Features of the moment.
+            exclude: Items to leave out. The model keeps no histories, so pass the seen ones.
+
+        Returns:
+            Item ids, best first.
+        """
         rows = np.arange(self.n_items)
         if exclude is not None:
             rows = rows[~np.isin(rows, self._item_rows(exclude))]
@@ -124,10 +179,16 @@ class IncrementalFM(BaseModel):
         ].tolist()
 
     def rerank(self, user: Id, listed: Recommendations, context: Context) -> Recommendations:
-        """Reorder a recommender's list by y in this context. Entries keep their scores and labels.
+        """Reorder a recommender's list by y.
 
-        An entry keeps its slot if a quota or exploration gave it, or if this model has never met
-        the item.
+        Args:
+            user: The user.
+            listed: The list. An entry keeps its slot if a quota or exploration gave it, or if
+                this model has never met the item.
+            context: Features of the moment.
+
+        Returns:
+            The same entries, with the scores and labels that they had.
         """
         if not isinstance(listed, Recommendations):
             raise OptionError(f"Can't rerank {quoted(listed)}. Pass what rec.recommend() returned.")
@@ -276,7 +337,7 @@ class IncrementalFM(BaseModel):
 class IncrementalMF(IncrementalFM):
     """Incremental matrix factorization: the machine with no linear terms and a fixed penalty.
 
-    Given ids alone, it scores `p_user . q_item`.
+    Given ids alone, it scores `p_user . q_item`. Its settings and calls are `IncrementalFM`'s.
     """
 
     linear = False

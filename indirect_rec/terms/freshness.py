@@ -68,7 +68,10 @@ class AgeTerm(Term):
 class Freshness(TermSettings):
     """Asks `wrap` for an age term. What is left as None is learned from the interactions.
 
-    `column` holds each item's time of publication, where the items have it.
+    Args:
+        half_life_days: The age at which the lift has halved.
+        strength: The lift at age 0, in standard deviations of a user's scores.
+        column: The column that holds each item's time of publication, where the items have it.
     """
 
     half_life_days: float | None = None

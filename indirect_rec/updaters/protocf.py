@@ -36,11 +36,15 @@ SAMPLED_USERS = 10_000
 @part("protocf")
 @dataclass(frozen=True)
 class ProtoCF(Updater):
-    """Blends an item's score with a few-shot one, which has the share `weight`.
+    """A baseline for items with a few events: blends an item's score with a few-shot one.
 
-    The other share is the base model's score for a known item under `warm_tail`, and the
-    strategy's for a new item. It needs a factor model, the interactions and, to train, torch.
-    With `episodes=0` nothing is trained, and the few-shot vector is the mean of the item's users.
+    It needs a factor model, the interactions and, to train, torch.
+
+    Args:
+        episodes: The episodes of training. With 0, nothing is trained, and the few-shot vector is
+            the mean of the item's users.
+        weight: The few-shot score's share. The rest is the base model's score for a known item
+            under `warm_tail`, and the strategy's for a new item.
     """
 
     builds_on_base = True

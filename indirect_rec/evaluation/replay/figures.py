@@ -24,11 +24,14 @@ MIN_LIKES = 30
 class Replay:
     """The figures of a replay. Intervals allow for one user's visits being alike.
 
-    - `table`: by method, each metric and `new_share` with `_low` and `_high`, and `coverage`.
-    - `gains`: by baseline, how far the served lists' NDCG is above its own on the same visits.
-    - `over_time`: by (method, period), NDCG with the period's `start`, and whether it begins with
-      a newly `trained` model.
-    - `by_item_age`: by (method, age), the recall of the likes on items of that age.
+    Attributes:
+        description: The period, the batches and the retrains, in words.
+        table: By method, the columns of `Evaluation.table`, as means over visits. `new_share`
+            counts the items that the latest model hasn't seen.
+        gains: By baseline, how far the served lists' NDCG is above its own on the same visits.
+        over_time: By method and period, NDCG, the period's `start`, and whether it begins with a
+            newly `trained` model.
+        by_item_age: By method and by the item's age at the visit, the recall of the likes.
     """
 
     description: str
