@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Rows
+from indirect_rec.caching import lazy
 from indirect_rec.numerics.kernels import IndexMatrix, Indices, Offsets, Vector, compiled, helper
+from indirect_rec.numerics.ranks import NO_RANKS, rank_of, ranks_of
 from indirect_rec.numerics.rows import taken
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import Layout
 from indirect_rec.parts import part
 
 _NO_ROWS = np.zeros(0, np.int32)
@@ -38,8 +41,16 @@ class Patched:
     def __len__(self) -> int:
         return max(len(self.base), self.rows.item(-1) + 1 if len(self.rows) else 0)
 
+    @lazy
+    def ranks(self) -> Rows:
+        return ranks_of(self.rows)
+
+    @property
+    def pieces(self) -> tuple[Any, Any]:
+        return self.base, self.patch
+
     def take(self, rows: Rows) -> Any:
-        return _picked(self.base, self.patch, self.rows, np.ascontiguousarray(rows, np.int32))
+        return _picked(self.base, self.patch, self.ranks, np.ascontiguousarray(rows, np.int32))
 
     def with_rows(self, rows: Rows, values: Any) -> Patched:
         """Set distinct rows. Those past the end must continue the table without a gap."""
@@ -51,14 +62,35 @@ class Patched:
         if not isinstance(values, SparseRows):
             values = np.ascontiguousarray(values, self.base.dtype)
         rows, sources = _merged(self.rows, np.ascontiguousarray(rows, np.int32))
-        changed = Patched(self.base, rows, _picked(self.patch, values, _NO_ROWS, sources))
+        changed = Patched(self.base, rows, _picked(self.patch, values, NO_RANKS, sources))
         if len(rows) <= 4 * isqrt(len(self.base)):
             return changed
         return Patched.of(changed.take(np.arange(len(changed))))
 
 
+def patched(piece: Any) -> Layout:
+    """How kernels see a table whose base has this type."""
+    return Layout(ranks=Offsets, pieces=tuple[piece, ...])
+
+
+@helper
+def cells(table: Any, row: Any) -> Any:
+    """A row of a dense table. No bound is checked."""
+    rank = rank_of(table.ranks, row)
+    return table.pieces[np.int64(rank >= 0)][np.uint64(row if rank < 0 else rank)]
+
+
+@helper
+def entries(table: Any, row: Any) -> tuple[Any, Any]:
+    """The indices and the data of a row of a sparse table. No bound is checked."""
+    rank = rank_of(table.ranks, row)
+    piece, own = table.pieces[np.int64(rank >= 0)], row if rank < 0 else rank
+    span = slice(piece.indptr[np.uint64(own)], piece.indptr[np.uint64(own + 1)])
+    return piece.indices[span], piece.data[span]
+
+
 def _picked(first: Any, second: Any, in_second: Rows, rows: Rows) -> Any:
-    """Rows of `first`, unless they are listed `in_second` or are a complement, `~row`, of it."""
+    """Rows of `first`, unless they have a rank `in_second` or are a complement, `~row`, of it."""
     if isinstance(first, SparseRows):
         assert isinstance(second, SparseRows)
         return SparseRows(*_pick_sparse(*first.arrays, *second.arrays, in_second, rows))
@@ -68,11 +100,8 @@ def _picked(first: Any, second: Any, in_second: Rows, rows: Rows) -> Any:
 
 @helper
 def _source(in_second: Any, row: int) -> int:
-    low, high = 0, len(in_second)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if in_second[middle] < row else (low, middle)
-    return ~low if low < len(in_second) and in_second[low] == row else row
+    rank = rank_of(in_second, row)
+    return row if rank < 0 else ~rank
 
 
 @compiled
@@ -93,7 +122,7 @@ def _merged(old: Indices, new: Indices) -> tuple[Rows, Rows]:
 
 
 @compiled
-def _pick_dense(first: IndexMatrix, second: IndexMatrix, in_second: Indices, rows: Indices) -> Rows:
+def _pick_dense(first: IndexMatrix, second: IndexMatrix, in_second: Offsets, rows: Indices) -> Rows:
     picked = np.empty((len(rows), first.shape[1]), np.int32)
     for place in range(len(rows)):
         source = _source(in_second, rows[place])
@@ -116,7 +145,7 @@ def _pick_sparse(
     second_indptr: Offsets,
     second_indices: Indices,
     second_data: Vector,
-    in_second: Indices,
+    in_second: Offsets,
     rows: Indices,
 ) -> tuple[Rows, Rows, Any]:
     indptr, sources = np.zeros(len(rows) + 1, np.int64), np.empty(len(rows), np.int64)

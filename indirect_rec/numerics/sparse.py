@@ -22,6 +22,7 @@ from indirect_rec.numerics.kernels import (
     compiled,
     helper,
 )
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 _NO_INDICES = np.zeros(0, np.int32)
@@ -29,6 +30,7 @@ _NO_VALUES = np.zeros(0, np.float32)
 
 
 @part("sparse_rows")
+@struct(indptr=Offsets, indices=Indices, data=Vector)
 @dataclass(eq=False, repr=False)
 class SparseRows:
     """The three arrays of a CSR matrix, without the checks that make SciPy's slow to build."""
@@ -143,6 +145,7 @@ class SparseRows:
 
 
 @part("postings")
+@struct(keys=Indices, columns=SparseRows)
 @dataclass(eq=False, repr=False)
 class Postings:
     """Sparse rows turned on their side: for each column, the rows that hold it.
