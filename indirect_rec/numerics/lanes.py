@@ -10,11 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 64
+
+# An intrinsic's first parameter is numba's own, which the type checker would ask callers for.
+intrinsic: Any = extending.intrinsic
 
 _VECTOR, _INT, _WORD = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32), ir.IntType(64)
 

@@ -133,7 +133,7 @@ def _unbox(kind: Any, owner: Any, c: Any) -> Any:
 class _Attributes(AttributeTemplate):
     key = Layout
 
-    def generic_resolve(self, layout: Layout, name: str) -> Any:
+    def generic_resolve(self, layout: Layout, name: str) -> Any:  # type: ignore[override]
         return layout.fields.get(name)
 
 
