@@ -1,60 +1,78 @@
-"""NDCG@20 of the library's defaults, beside peers that get the best of their settings on the test.
+"""New items: the defaults beside peers that get the best of their settings on the test itself.
 
-    python benchmarks/accuracy.py FOLDER [FOLDER@2011-09-01 ...] [--generated 10000 ...]
+    python benchmarks/accuracy.py [FOLDER[@CUTOFF]...] [--embeddings]
 
-A folder holds interactions.csv and items.csv; `@DATE` splits it by time instead of at random.
-LightFM comes with the `peers` extra.
+A random fifth of the items is hidden, or those that arrive from the cutoff on. LightFM comes with
+the `peers` extra. Without a folder, it runs on a generated news site.
 """
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from accuracy_peers import Peers
-from datasets import folder_and_cutoff, generate, load_split, make_split
+from accuracy_peers import Peers, is_short
+from datasets import add_sources, load_split, name_of
+from tables import Ratio, Tables
+from threadpoolctl import threadpool_limits
 
-from indirect_rec import wrap
+from indirect_rec import Auto, wrap
+from indirect_rec.arguments import SCORE_ONLY
 from indirect_rec.evaluation import metrics
 from indirect_rec.evaluation.baselines import base_model_alone, random_order
-from indirect_rec.evaluation.splits import Split
 from indirect_rec.evaluation.training import train_als
 from indirect_rec.evaluation.trial import Trial
 
-PEERS = ("recipe", "content_knn", "ridge_map", "lightfm")
+PEERS = {
+    "Weighted average": Peers.recipe,
+    "Content kNN": Peers.content_knn,
+    "Ridge map": Peers.ridge_map,
+    "LightFM": Peers.lightfm,
+}
 
 
-def measure(split: Split, peer_names: list[str], seed: int) -> pd.Series:
+def measure(tables: Tables, source: str, embeddings: bool, seed: int) -> None:
+    split, name = load_split(source, seed), name_of(source)
     trial, als = Trial(split, seed=seed), train_als(split.train, seed=seed)
-    rec = wrap(als, split.items, interactions=split.train_events)
-    served = {
-        "random": trial.ranked(random_order(split, seed))["new"],
-        "indirect-rec": trial.served(rec, "new"),
-        "indirect-rec, model only": trial.served(wrap(als, split.items), "new", exclude_seen=False),
+    peers = Peers(split, als)
+    new = {
+        "Random order": trial.measure("new", trial.ranked(random_order(split, seed))["new"])["ndcg"]
     }
-    new = {name: metrics.ndcg(lists, trial.truth["new"]) for name, lists in served.items()}
-    peers = Peers(split, als, rec.summary().columns)
-    for name in peer_names:
-        grid = {setting: new_ndcg(trial, score) for setting, score in getattr(peers, name)()}
+    for label, peer in PEERS.items():
+        grid = {setting: new_ndcg(trial, score) for setting, score in peer(peers)}
         setting = max(grid, key=grid.__getitem__)
-        print(f"  {name} is best with {setting}", file=sys.stderr)
-        new[name] = grid[setting]
+        print(f"{name}: {label} is best with {setting}", file=sys.stderr)
+        new[label] = grid[setting]
 
-    mixed, alone = trial.served(rec, "mixed"), trial.ranked(base_model_alone(split, als))["mixed"]
-    ours, theirs = (metrics.ndcg(lists, trial.truth["mixed"]) for lists in (mixed, alone))
-    return pd.Series(
-        {("new items", name): value for name, value in new.items()}
-        | {
-            ("new items", "ours / best peer"): new["indirect-rec"] / max(map(new.get, peer_names)),
-            ("mixed list", "base model alone"): theirs,
-            ("mixed list", "indirect-rec"): ours,
-            ("mixed list", "ours / base alone"): ours / theirs,
-            ("mixed list", "share of new items"): metrics.cold_items_precision(mixed, split.is_new),
-        }
-    )
+    def variant(interactions: Any = split.train_events, **options: Any) -> float:
+        other = wrap(als, split.items, interactions=interactions, ranking=SCORE_ONLY, **options)
+        return new_ndcg(trial, lambda users: other.score_matrix(users, split.new_rows))
+
+    rec = wrap(als, split.items, interactions=split.train_events)
+    ours = new_ndcg(trial, lambda users: rec.score_matrix(users, split.new_rows))
+    new |= {
+        "**indirect-rec**": ours,
+        "Ours over the best peer": Ratio(ours / max(new[label] for label in PEERS)),
+        "Ours without `interactions`": variant(None),
+        "Ours with `Auto(tune=False)`": variant(strategy=Auto(tune=False)),
+    }
+    texts = [split.items[column] for column, kind in peers.kinds.items() if kind == "text"]
+    if embeddings and all(map(is_short, texts)):  # Long texts would take most of the run.
+        new["Ours with `embeddings=True`"] = variant(embeddings=True)
+    tables.add("NDCG@20 among new items", name, new)
+
+    mixed = trial.measure("mixed", trial.served(rec, "mixed"))
+    alone = trial.measure("mixed", trial.ranked(base_model_alone(split, als))["mixed"])
+    cells = {
+        "Base model alone": alone["ndcg"],
+        "**indirect-rec**": mixed["ndcg"],
+        "Ours over the base model": Ratio(mixed["ndcg"] / alone["ndcg"]),
+        "New items' share of our lists": f"{mixed['new_share']:.0%}",
+    }
+    tables.add("NDCG@20 among all items", name, cells)
 
 
 def new_ndcg(trial: Trial, score: Callable[[np.ndarray], np.ndarray]) -> float:
@@ -65,37 +83,17 @@ def new_ndcg(trial: Trial, score: Callable[[np.ndarray], np.ndarray]) -> float:
     return metrics.ndcg(np.concatenate(lists), trial.truth["new"])
 
 
-def cases(folders: list[str], sizes: list[int], seed: int) -> Iterator[tuple[str, Split]]:
-    for argument in folders:
-        folder, cutoff = folder_and_cutoff(argument)
-        name = folder.resolve().name + (f" from {cutoff}" if cutoff else "")
-        yield name, load_split(folder, cutoff=cutoff, seed=seed)
-    for size in sizes:
-        yield f"generated {size:,}", make_split(*generate(size, seed), seed=seed)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folders", nargs="*", metavar="FOLDER")
-    parser.add_argument("--generated", nargs="+", type=int, default=[], metavar="N_ITEMS")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_sources(parser)
+    parser.add_argument("--embeddings", action="store_true", help="also try them on short texts")
     parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    if not (args.folders or args.generated):
-        parser.error("Give a data folder, or --generated 10000.")
-
-    results = {}
-    for name, split in cases(args.folders, args.generated, args.seed):
-        print(f"{name}: {split!r}", file=sys.stderr)
-        results[name] = measure(split, args.peers, args.seed)
-    table = pd.DataFrame(results)
-    if len(results) > 1:
-        ratios = table[table.index.get_level_values(1).str.startswith("ours /")]
-        table["geometric mean"] = np.exp(np.log(ratios).mean(axis=1))
-    print(table.to_string(float_format="{:.3f}".format, na_rep=""))
+    arguments, tables = parser.parse_args(), Tables()
+    for source in arguments.sources:
+        measure(tables, source, arguments.embeddings, arguments.seed)
+    print(tables)
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -25,10 +25,8 @@ MAX_NEIGHBOURS, LONGEST_SHORT_TEXT, NUMBER_BINS = 320, 200, (4, 12, 36)
 
 
 class Peers:
-    """`kinds` says which columns are text, numbers and so on; all weigh the same."""
-
-    def __init__(self, split: Split, als: Any, kinds: dict[str, str]) -> None:
-        self.split, self.als, self.kinds = split, als, kinds
+    def __init__(self, split: Split, als: Any) -> None:
+        self.split, self.als, self.kinds = split, als, column_kinds(split.items)
 
     def recipe(self) -> Settings:
         """The mean of similarity times prediction over the nearest known items (Markou)."""
@@ -84,25 +82,41 @@ class Peers:
         return self._features(ngrams=True)
 
     def _features(self, ngrams: bool) -> tuple[sp.csr_matrix, sp.csr_matrix]:
-        """TF-IDF rows of length one for the known items and the new ones, fitted on the known."""
-        n_known, blocks = self.split.n_known, []
-        for name, kind in self.kinds.items():
-            cells = self.split.items[name]
-            if kind == "number":
-                cells = _as_bins(cells, n_known)
-            texts = cells.astype(object).fillna("").astype(str)
-            if kind == "text":
-                analyzers: list[dict[str, Any]] = [{"sublinear_tf": True, "min_df": 2}]
-                if ngrams and texts.str.len().mean() < LONGEST_SHORT_TEXT:
-                    analyzers.append({"analyzer": "char_wb", "ngram_range": (3, 5), "min_df": 2})
-            elif kind in ("category", "tags", "number"):
-                analyzers = [{"token_pattern": r"[^|]+"}]
-            else:
-                continue
-            fitted = [TfidfVectorizer(**settings).fit(texts[:n_known]) for settings in analyzers]
-            blocks.append(normalize(sp.hstack([tfidf.transform(texts) for tfidf in fitted])))
-        features = normalize(sp.hstack(blocks, "csr")).astype(np.float32)
+        n_known = self.split.n_known
+        features = tfidf(self.split.items, self.kinds, n_known, ngrams)
         return features[:n_known], features[n_known:]
+
+
+def column_kinds(items: pd.DataFrame) -> dict[str, str]:
+    """Which columns are numbers, labels joined by `|`, and text."""
+
+    def kind(cells: pd.Series) -> str:
+        if pd.api.types.is_numeric_dtype(cells):
+            return "number"
+        labels = cells.dropna().astype(str).str.split("|").explode()
+        return "tags" if labels.nunique() < len(labels) / 2 else "text"
+
+    return {name: kind(items[name]) for name in items if name != "item_id"}
+
+
+def tfidf(items: pd.DataFrame, kinds: dict[str, str], n_known: int, ngrams: bool) -> sp.csr_matrix:
+    """Rows of length one, in which all columns weigh the same, fitted on the first `n_known`."""
+    blocks = []
+    for name, kind in kinds.items():
+        cells = _as_bins(items[name], n_known) if kind == "number" else items[name]
+        texts = cells.astype(object).fillna("").astype(str)
+        analyzers: list[dict[str, Any]] = [{"token_pattern": r"[^|]+"}]
+        if kind == "text":
+            analyzers = [{"sublinear_tf": True, "min_df": 2}]
+            if ngrams and is_short(texts):
+                analyzers.append({"analyzer": "char_wb", "ngram_range": (3, 5), "min_df": 2})
+        fitted = [TfidfVectorizer(**settings).fit(texts[:n_known]) for settings in analyzers]
+        blocks.append(normalize(sp.hstack([each.transform(texts) for each in fitted])))
+    return normalize(sp.hstack(blocks, "csr")).astype(np.float32)
+
+
+def is_short(texts: pd.Series) -> bool:
+    return texts.str.len().mean() < LONGEST_SHORT_TEXT
 
 
 def _as_bins(numbers: pd.Series, n_known: int) -> pd.Series:

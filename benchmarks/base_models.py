@@ -1,8 +1,9 @@
 """Wrap a model from each library, and measure what new items add and what exported vectors lose.
 
-    python benchmarks/base_models.py DATA_FOLDER [--only NAME ...]
+    python benchmarks/base_models.py [FOLDER] [--only NAME ...]
 
-Rating models need a `rating` column. The others take every interaction as one click.
+Rating models need a `rating` column. The others take every interaction as one click. Without a
+folder, it runs on a generated news site.
 """
 
 from __future__ import annotations
@@ -18,16 +19,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from datasets import read_folder
+from datasets import GENERATED, read_source
+from tables import Tables
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import Factors, wrap
 from indirect_rec.adapting import as_base_model
+from indirect_rec.arguments import SCORE_ONLY
 from indirect_rec.arrays import Floats, Mask, Sparse
 from indirect_rec.evaluation.metrics import (
-    cold_items_precision,
     ranking_metrics,
-    ratio_interval,
     top_lists,
 )
 from indirect_rec.evaluation.splits import PAIR, Split, split_at_random
@@ -143,7 +144,7 @@ def as_table(matrix: Sparse) -> pd.DataFrame:
 
 def load(folder: str, seed: int) -> Split:
     """Hide a fifth of the items. Where there are ratings, only a high one counts as a hit."""
-    events, items = read_folder(folder)
+    events, items = read_source(folder)
     if "rating" not in events:
         return split_at_random(events[PAIR].drop_duplicates(), items, seed=seed)
     events = events.drop_duplicates(PAIR, keep="last").rename(columns={"rating": "weight"})
@@ -154,13 +155,13 @@ def load(folder: str, seed: int) -> Split:
 def measure(model: Any, matrix: Sparse, split: Split) -> dict[str, Any]:
     base = as_base_model(model)
     table = as_table(matrix).set_axis([*PAIR, "weight"], axis=1)
-    rec = wrap(base, split.items, interactions=table if base.item_ids is not None else matrix)
+    interactions = table if base.item_ids is not None else matrix
+    rec = wrap(base, split.items, interactions=interactions, ranking=SCORE_ONLY)
     users, items = np.arange(len(split.user_ids)), np.arange(len(split.item_ids))
     row = ranking_figures(rec.score_matrix(users, items), split)
     if isinstance(rec.model, Factors):
         products = rec.user_vectors(users).vectors @ rec.item_vectors(items).vectors.T
-        figures = ranking_figures(products, split)
-        row |= {f"vectors: {name}": figures[name] for name in ("new only", "mixed", "new share")}
+        row["New items, by exported vectors"] = ranking_figures(products, split)["New items"]
     return row
 
 
@@ -170,28 +171,22 @@ def ranking_figures(scores: Floats, split: Split) -> dict[str, Any]:
         lists = top_lists(np.where(allowed, scores, -np.inf), N, left_out)
         return ranking_metrics(lists, split.truth[truth])["ndcg"]
 
-    alone, mixed = ndcgs("mixed", ~split.is_new), ndcgs("mixed")
-    change = [f"{ratio - 1:+.1%}" for ratio in ratio_interval(mixed, alone)]
-    lists = top_lists(scores, N, split.seen + split.passed)
     return {
-        "new only": ndcgs("new", split.is_new).mean(),
-        "base alone": alone.mean(),
-        "mixed": mixed.mean(),
-        "change": "{} ({} to {})".format(*change),
-        "new share": f"{cold_items_precision(lists, split.is_new):.1%}",
+        "All items, base model alone": ndcgs("mixed", ~split.is_new).mean(),
+        "All items, wrapped": ndcgs("mixed").mean(),
+        "New items": ndcgs("new", split.is_new).mean(),
     }
 
 
 def main() -> None:
     models = CLICK_MODELS | RATING_MODELS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
+    parser.add_argument("folder", nargs="?", default=GENERATED)
     parser.add_argument("--only", nargs="+", choices=models, default=list(models))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 
-    split, rows = load(arguments.folder, arguments.seed), {}
-    print(split)
+    split, tables = load(arguments.folder, arguments.seed), Tables()
     for name in arguments.only:
         if name in RATING_MODELS and "weight" not in split.train_events:
             continue
@@ -199,8 +194,9 @@ def main() -> None:
         # irspack draws progress bars, and implicit wants BLAS on one thread.
         with redirect_stdout(io.StringIO()), threadpool_limits(1, "blas"):
             model = models[name](matrix)
-        rows[name] = measure(model, matrix, split)
-    print(pd.DataFrame.from_dict(rows, "index").round(4).to_string(na_rep=""))
+        for column, figure in measure(model, matrix, split).items():
+            tables.add("NDCG@20", column, {name: figure})
+    print(tables)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,22 @@
 """Load a data folder, or generate a catalogue, and hide some of its items.
 
 A data folder holds `interactions.csv` (`user_id`, `item_id`, optionally `timestamp`) and
-`items.csv` (`item_id` and content columns).
+`items.csv` (`item_id` and content columns). prepare.py makes them from public data sets.
 """
 
 from __future__ import annotations
 
+import argparse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from indirect_rec.demo import news_site
 from indirect_rec.evaluation.splits import Split, split_at_random, split_by_time
 from indirect_rec.evaluation.training import in_likes
+
+GENERATED = "generated"
 
 
 def read_folder(folder: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -79,12 +83,33 @@ def make_split(
     return in_likes(split)
 
 
-def load_split(folder: str | Path, *, cutoff: str | None = None, seed: int = 0) -> Split:
-    """Read a data folder and split it."""
-    return make_split(*read_folder(folder), cutoff=cutoff, seed=seed)
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        default=[GENERATED],
+        metavar="FOLDER",
+        help="a data folder from prepare.py; by default, a small generated news site",
+    )
 
 
-def folder_and_cutoff(argument: str) -> tuple[Path, str | None]:
-    """Read `FOLDER` or `FOLDER@CUTOFF`."""
-    folder, _, cutoff = argument.partition("@")
-    return Path(folder), cutoff or None
+def read_source(source: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read `FOLDER` or `FOLDER@CUTOFF`, or generate the demo's news site."""
+    if (folder := source.partition("@")[0]) != GENERATED:
+        return read_folder(folder)
+    site = news_site()
+    seconds = site.clicks["timestamp"].astype("datetime64[s]").astype(int)
+    # Readers rate an article higher the more they read of its desk.
+    desks = site.clicks["item_id"].map(site.articles.set_index("item_id")["subcategory"])
+    ratings = desks.groupby([site.clicks["user_id"], desks]).transform("size").clip(upper=5)
+    return site.clicks.assign(timestamp=seconds, rating=ratings), site.articles
+
+
+def load_split(source: str, seed: int = 0) -> Split:
+    """Split `FOLDER` at random, or `FOLDER@CUTOFF` by time."""
+    return make_split(*read_source(source), cutoff=source.partition("@")[2] or None, seed=seed)
+
+
+def name_of(source: str) -> str:
+    folder, by_time, _ = source.partition("@")
+    return Path(folder).name + " by time" * bool(by_time)

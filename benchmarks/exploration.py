@@ -1,29 +1,29 @@
 """The regret of each policy started from content, beside mabwiser's started from nothing.
 
-    python benchmarks/exploration.py [DATA_FOLDER...] [--seeds 4] [--visits 10000]
+    python benchmarks/exploration.py [FOLDER...] [--seeds 4] [--visits 10000]
 
-The generated news site is always run. A fifth of the items is hidden, and 50 of those are the
-arms. Their true click rates come from a second ALS model that has seen every interaction and no
-content. mabwiser runs on its defaults, and on the best of several settings, chosen in hindsight.
-Data with timestamps is also run with and without the age term.
+A fifth of the items is hidden, and 50 of those are the arms. Their true click rates come from a
+second ALS model that has seen every interaction and no content. mabwiser (the `peers` extra) gets
+the best of several settings, chosen in hindsight. Data with timestamps is also run with and without
+the age term. Without a folder, it runs on a generated news site.
 """
 
 from __future__ import annotations
 
 import argparse
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from datasets import make_split, read_folder
+from datasets import add_sources, make_split, name_of, read_source
 from mabwiser.mab import MAB, LearningPolicy
 from sklearn.decomposition import PCA
+from tables import Tables
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import wrap
+from indirect_rec.arguments import SCORE_ONLY
 from indirect_rec.data.times import as_seconds
-from indirect_rec.demo import news_site
 from indirect_rec.errors import EventError
 from indirect_rec.evaluation.simulator import Explorer, simulate
 from indirect_rec.evaluation.splits import split_by_time
@@ -32,7 +32,7 @@ from indirect_rec.evaluation.training import train_als
 ARMS, BATCH, TASTES = 50, 100, 8
 LOWEST_RATE, HIGHEST_RATE = 0.01, 0.5
 
-# The first of each is mabwiser's default.
+# Each grid starts with mabwiser's default.
 PEER_SETTINGS = {
     "epsilon_greedy": [LearningPolicy.EpsilonGreedy(epsilon) for epsilon in (0.1, 0.03, 0.3)],
     "ucb1": [LearningPolicy.UCB1(alpha) for alpha in (1, 0.3, 0.1, 0.03)],
@@ -76,7 +76,10 @@ def world(events: pd.DataFrame, items: pd.DataFrame, seed: int):
     return rec, rates, np.column_stack([np.ones(len(tastes)), tastes / np.sqrt(TASTES)])
 
 
-def compare(name: str, events: pd.DataFrame, items: pd.DataFrame, seeds: int, visits: int) -> None:
+def regrets(
+    events: pd.DataFrame, items: pd.DataFrame, seeds: int, visits: int
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Ours and mabwiser's, by policy."""
     ours, theirs = defaultdict(list), defaultdict(list)
     for seed in range(seeds):
         rec, rates, contexts = world(events, items, seed)
@@ -89,51 +92,46 @@ def compare(name: str, events: pd.DataFrame, items: pd.DataFrame, seeds: int, vi
                 [simulate(Mabwiser(s, given, seed), **run).regret for s in settings]
             )
 
-    print(f"\n{name}: regret over {visits:,} visits, mean of {seeds} seeds")
-    print(f"{'':16} {'ours':>6} {'mabwiser':>9} {'ratio':>6} {'tuned':>6} {'ratio':>6}  by seed")
-    for policy in PEER_SETTINGS:
-        own, tried = np.array(ours[policy]), np.array(theirs[policy])
-        best = tried[:, tried.mean(axis=0).argmin()]
-        mean, default, tuned = own.mean(), tried[:, 0].mean(), best.mean()
-        figures = (
-            f"{mean:6.0f} {default:9.0f} {mean / default:6.2f} {tuned:6.0f} {mean / tuned:6.2f}"
-        )
-        print(f"{policy:16} {figures}  {min(own / best):.2f} to {max(own / best):.2f}")
-    print(f"{'no exploration':16} {np.mean(ours[None]):6.0f}", flush=True)
+    return (
+        {f"`{policy}`": f"{np.mean(runs):,.0f}" for policy, runs in ours.items()},
+        {f"`{policy}`": f"{np.mean(runs, axis=0).min():,.0f}" for policy, runs in theirs.items()},
+    )
 
 
-def freshness(name: str, events: pd.DataFrame, items: pd.DataFrame) -> None:
+def freshness(events: pd.DataFrame, items: pd.DataFrame) -> dict[str, float]:
     """Train until a tenth of the items is still to come, and list 20 items at that moment."""
     split = split_by_time(events[["user_id", "item_id", "timestamp"]], items, hidden_share=0.1)
     now = as_seconds(split.train_events["timestamp"], "timestamp", EventError).max()
     als, truth = train_als(split.train), split.truth["mixed"]
     users = np.flatnonzero(truth.getnnz(axis=1))
-    print(f"\n{name}: precision@20 after a split by time")
+    options = {"interactions": split.train_events, "ranking": SCORE_ONLY, "clock": lambda: now}
+    cells = {}
     for fresh in (False, True):
-        rec = wrap(
-            als, split.items, interactions=split.train_events, freshness=fresh, clock=lambda: now
+        lists = (
+            wrap(als, split.items, freshness=fresh, **options).recommend_many(users, 20).to_frame()
         )
-        line = f"freshness={fresh!s:6}"
-        for label, candidates in (("all items", None), ("known items", split.known_rows)):
-            lists = rec.recommend_many(users, 20, candidates=candidates, ranking="score").to_frame()
-            line += f" {label} {truth[lists['user_id'].values, lists['item_id'].values].mean():.3f}"
-        print(line, rec.summary().settings.get("freshness", ""), flush=True)
+        cells[f"`freshness={fresh}`"] = truth[
+            lists["user_id"].values, lists["item_id"].values
+        ].mean()
+    return cells
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folders", type=Path, nargs="*")
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_sources(parser)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--visits", type=int, default=10_000)
-    options = parser.parse_args()
-    site = news_site()
-    cases = {"generated news site": (site.clicks, site.articles)}
-    cases |= {folder.name: read_folder(folder) for folder in options.folders}
+    arguments, tables = parser.parse_args(), Tables()
     with threadpool_limits(1):
-        for name, (events, items) in cases.items():
-            compare(name, events, items, options.seeds, options.visits)
+        for source in arguments.sources:
+            name, (events, items) = name_of(source), read_source(source)
+            ours, theirs = regrets(events, items, arguments.seeds, arguments.visits)
+            title = f"Regret over {arguments.visits:,} visits"
+            tables.add(title, f"{name}: ours", ours)
+            tables.add(title, f"{name}: mabwiser", theirs)
             if "timestamp" in events:
-                freshness(name, events, items)
+                tables.add("Precision@20", name, freshness(events, items))
+    print(tables)
 
 
 if __name__ == "__main__":

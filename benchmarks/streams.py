@@ -1,9 +1,9 @@
 """Kitazawa's table of static and incremental MF and FM, and their speed beside flurs.
 
-    python benchmarks/streams.py ML_100K_FOLDER [--runs 5] [--plots FOLDER]
+    python benchmarks/streams.py [ML_100K_FOLDER] [--runs 5] [--plots FOLDER]
 
-The folder holds ml-100k.inter, ml-100k.item and ml-100k.user, as the `recbole` wheel ships them.
-MovieLens 100K is by GroupLens Research, University of Minnesota.
+The folder is MovieLens 100K as GroupLens gives it out, with u.data, u.item and u.user. Without it,
+only the generated clicks are run. flurs comes with the `peers` extra.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import argparse
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import pandas as pd
 import scipy.sparse as sp
 from flurs.data.entity import Event, Item, User
 from flurs.recommender import FMRecommender, MFRecommender
+from tables import Tables, as_text
 from threadpoolctl import threadpool_limits
 
 from indirect_rec import wrap
@@ -29,6 +31,7 @@ from indirect_rec.streams import IncrementalFM, IncrementalMF
 from indirect_rec.streams.features import read_features
 
 AGE_BANDS = [18, 25, 35, 45, 50, 56]
+GENRES = [f"genre {number}" for number in range(18)]
 TIMED_CLICKS, ROUNDS = 100, 9
 
 
@@ -54,17 +57,18 @@ class Case:
 
 
 def movielens(folder: Path) -> Case:
-    def read(suffix):
-        table = pd.read_csv(folder / f"ml-100k.{suffix}", sep="\t")
-        return table.rename(columns=lambda name: name.partition(":")[0])
+    def read(name: str, separator: str, *columns: str) -> pd.DataFrame:
+        return pd.read_csv(folder / name, sep=separator, names=columns, encoding="latin-1")
 
-    films, people = read("item"), read("user")
-    genres = films["class"].str.replace("unknown", "").str.replace(" ", "|")
+    films = read("u.item", "|", "item_id", "title", "date", "video", "url", "unknown", *GENRES)
+    genres = ["|".join(compress(GENRES, flags)) for flags in films[GENRES].to_numpy()]
     items = films[["item_id"]].assign(genres=genres)
+    people = read("u.user", "|", "user_id", "age", "gender", "occupation", "zip")
     users = people[["user_id", "occupation"]].assign(
         sex=people["gender"] == "F", age=np.digitize(people["age"], AGE_BANDS)
     )
-    events = read("inter").query("rating == 5").sort_values("timestamp", kind="stable")
+    events = read("u.data", "\t", "user_id", "item_id", "rating", "timestamp")
+    events = events.query("rating == 5").sort_values(["timestamp", "user_id", "item_id"])
     events = events.merge(items).assign(timestamp=lambda t: pd.to_datetime(t.timestamp, unit="s"))
     events["weekday"] = events["timestamp"].dt.day_name()
     events[["last_genres", "last_weekday"]] = events.groupby("user_id")[
@@ -81,10 +85,10 @@ def movielens(folder: Path) -> Case:
         fm_epochs=3,
         mf={"factors": 40, "learning_rate": 0.002, "regularization": 0.01},
         published={
-            "static MF": (0.021, 49.68),
-            "incremental MF": (0.026, 47.32),
-            "static FM": (0.023, 36.07),
-            "incremental FM": (0.035, 32.55),
+            "Static MF": (0.021, 49.68),
+            "Incremental MF": (0.026, 47.32),
+            "Static FM": (0.023, 36.07),
+            "Incremental FM": (0.035, 32.55),
         },
     )
 
@@ -92,7 +96,7 @@ def movielens(folder: Path) -> Case:
 def generated_clicks() -> Case:
     clicks = ad_clicks()
     return Case(
-        "generated clicks",
+        "Generated clicks",
         clicks.events,
         {},
         clicks.ads,
@@ -102,10 +106,10 @@ def generated_clicks() -> Case:
         fm_epochs=5,
         mf={"factors": 2, "learning_rate": 0.0003, "regularization": 0.01},
         published={
-            "static MF": (0.271, 54.59),
-            "incremental MF": (0.316, 49.24),
-            "static FM": (0.271, 37.83),
-            "incremental FM": (0.316, 34.26),
+            "Static MF": (0.271, 54.59),
+            "Incremental MF": (0.316, 49.24),
+            "Static FM": (0.271, 37.83),
+            "Incremental FM": (0.316, 34.26),
         },
     )
 
@@ -132,18 +136,18 @@ def run(case: Case, seed: int) -> dict:
     mf = trained(IncrementalMF(**case.mf, negatives=0, seed=seed), case, 30)
     fm = trained(IncrementalFM(**case.fm, negatives=0, seed=seed), case, case.fm_epochs)
     results = {
-        "static MF": evaluate(*mf, learn=False),
-        "incremental MF": evaluate(*mf),
-        "static FM": evaluate(*fm, learn=False),
-        "incremental FM": evaluate(*fm),
-        "incremental MF, defaults": evaluate(*trained(IncrementalMF(seed=seed), case, 1)),
-        "incremental FM, defaults": evaluate(*trained(IncrementalFM(seed=seed), case, 1)),
+        "Static MF": evaluate(*mf, learn=False),
+        "Incremental MF": evaluate(*mf),
+        "Static FM": evaluate(*fm, learn=False),
+        "Incremental FM": evaluate(*fm),
+        "`IncrementalMF()`": evaluate(*trained(IncrementalMF(seed=seed), case, 1)),
+        "`IncrementalFM()`": evaluate(*trained(IncrementalFM(seed=seed), case, 1)),
     }
     if seed == 0:
         rec = wrapped(case, past)
-        results["popularity"] = evaluate(Popularity(past))
-        results["wrapped ALS, static"] = evaluate(rec, learn=False)
-        results["wrapped ALS, with observe"] = evaluate(rec)
+        results["Popularity"] = evaluate(Popularity(past))
+        results["Wrapped ALS, static"] = evaluate(rec, learn=False)
+        results["Wrapped ALS with `observe`"] = evaluate(rec)
     return results
 
 
@@ -154,19 +158,19 @@ def wrapped(case: Case, past: pd.DataFrame):
     return wrap(als, case.items, interactions=past, user_ids=user_ids, item_ids=item_ids)
 
 
-def accuracy(case: Case, runs: int, plots: Path | None) -> None:
+def accuracy(tables: Tables, case: Case, runs: int, plots: Path | None) -> None:
     results = defaultdict(list)
     for seed in range(runs):
         for name, result in run(case, seed).items():
             results[name].append(result)
-    print(f"\n{case.name}: {len(case.events):,} clicks, {runs} runs")
-    print(f"{'':34} recall@{case.protocol['n']:<3} published   MPR    sd  published")
+    title = "Ours (and the paper's)"
     for name, repeated in results.items():
-        recall = np.mean([result.recall for result in repeated])
-        ranks = [result.mean_percentile_rank for result in repeated]
-        their_recall, their_rank = case.published.get(name, ("", ""))
-        ours = f"{np.mean(ranks):6.2f} {np.std(ranks):5.2f}"
-        print(f"{name:34} {recall:9.3f} {their_recall:>9} {ours} {their_rank:>10}", flush=True)
+        recall = as_text(np.mean([result.recall for result in repeated]))
+        rank = f"{np.mean([result.mean_percentile_rank for result in repeated]):.1f}"
+        if published := case.published.get(name):
+            recall, rank = f"{recall} ({as_text(published[0])})", f"{rank} ({published[1]:.1f})"
+        tables.add(title, f"{case.name}: recall@{case.protocol['n']}", {name: recall})
+        tables.add(title, f"{case.name}: MPR", {name: rank})
     if plots:
         plots.mkdir(parents=True, exist_ok=True)
         plot_streams({name: each[0] for name, each in results.items()}, plots / f"{case.name}.png")
@@ -178,7 +182,7 @@ def dense(table: pd.DataFrame) -> np.ndarray:
     return pd.DataFrame(features).fillna(0.0).to_numpy()
 
 
-def speed(case: Case) -> None:
+def speed(tables: Tables, case: Case) -> None:
     """Time both libraries on the same clicks, taking turns, with every user and item registered."""
     events = case.events
     user_rows, user_ids = pd.factorize(events["user_id"])
@@ -222,12 +226,11 @@ def speed(case: Case) -> None:
             lambda click: mf.recommend(click[0], 10),
         ),
     }
-    print(f"\nCPU microseconds a click, best 10 of {len(item_ids):,} items, one thread")
-    print(f"{'':12} {'flurs':>9} {'ours':>9} {'ratio':>7}")
+    title = "CPU microseconds a click"
     for name, (their_call, our_call) in pairs.items():
         rounds = [(timed(their_call, theirs), timed(our_call, clicks)) for _ in range(ROUNDS)]
         slow, fast = np.median(rounds, axis=0)
-        print(f"{name:12} {slow:9.1f} {fast:9.1f} {slow / fast:6.1f}x")
+        tables.add(title, name, {"flurs": f"{slow:,.0f}", "indirect-rec": f"{fast:,.0f}"})
 
 
 def timed(call, clicks: list) -> float:
@@ -239,15 +242,17 @@ def timed(call, clicks: list) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--plots", type=Path)
-    options = parser.parse_args()
-    films = movielens(options.folder)
+    options, tables = parser.parse_args(), Tables()
     with threadpool_limits(1):
-        for case in (generated_clicks(), films):
-            accuracy(case, options.runs, options.plots)
-        speed(films)
+        if options.folder:
+            films = movielens(options.folder)
+            accuracy(tables, films, options.runs, options.plots)
+            speed(tables, films)
+        accuracy(tables, generated_clicks(), options.runs, options.plots)
+    print(tables)
 
 
 if __name__ == "__main__":
