@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_type_hints
 
 import numba
+import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from indirect_rec.forks import held_across_forks
+from indirect_rec.numerics.kernel_cache import KernelCache, names_used
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +33,9 @@ Flags: TypeAlias = Annotated[NDArray[Any], _read(types.boolean)]
 Times: TypeAlias = Annotated[NDArray[Any], _read(types.float64)]
 Vector: TypeAlias = Annotated[NDArray[Any], _read(types.float32)]
 Matrix: TypeAlias = Annotated[NDArray[Any], _read(types.float32, 2)]
+Doubles: TypeAlias = Annotated[NDArray[Any], _read(types.float64, 2)]
 IndexMatrix: TypeAlias = Annotated[NDArray[Any], _read(types.int32, 2)]
+ShortMatrix: TypeAlias = Annotated[NDArray[Any], _read(types.int16, 2)]
 OutOffsets: TypeAlias = Annotated[NDArray[Any], types.int64[::1]]
 OutIndices: TypeAlias = Annotated[NDArray[Any], types.int32[::1]]
 OutHashes: TypeAlias = Annotated[NDArray[Any], types.uint64[::1]]
@@ -39,6 +45,7 @@ OutMatrix: TypeAlias = Annotated[NDArray[Any], types.float32[:, ::1]]
 OutDoubles: TypeAlias = Annotated[NDArray[Any], types.float64[:, ::1]]
 OutCube: TypeAlias = Annotated[NDArray[Any], types.float32[:, :, ::1]]
 OutIndexMatrix: TypeAlias = Annotated[NDArray[Any], types.int32[:, ::1]]
+OutLongMatrix: TypeAlias = Annotated[NDArray[Any], types.int64[:, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Sums may be reordered, so that they vectorise; infinities keep their meaning.
@@ -48,6 +55,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
 }
+_MAKERS = {"empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "copy", "set"}
 
 held_across_forks(global_compiler_lock)
 
@@ -61,15 +69,15 @@ def compiled(function: F) -> F:
     @cache
     def machine_code() -> Callable[..., Any]:
         hints = get_type_hints(function, include_extras=True)
-        del hints["return"]
-        signature: Any = tuple(
-            _SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values()
-        )
+        gives_arrays = hints.pop("return") not in (*_SCALARS, type(None))
+        signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
         with global_compiler_lock:  # Numba itself takes it only after some of its imports.
-            try:
-                return numba.njit(signature, cache=True, **_OPTIONS)(function)
-            except (RuntimeError, OSError):  # Nowhere to write the cache: a read-only container.
-                return numba.njit(signature, **_OPTIONS)(function)
+            # A loop that makes no arrays needn't count references to any. It then compiles sooner,
+            # and is quicker to call.
+            if not (gives_arrays or _MAKERS & names_used(function)):
+                with suppress(NumbaError, RuntimeError):
+                    return _dispatcher(function, signature, _OPTIONS | {"_nrt": False})
+            return _dispatcher(function, signature, _OPTIONS)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -78,9 +86,29 @@ def compiled(function: F) -> F:
     return cast(F, call)
 
 
+def _dispatcher(function: Any, signature: Any, options: dict[str, Any]) -> Callable[..., Any]:
+    dispatcher = numba.njit(**options)(function)
+    if dispatcher is not function:  # It is, under NUMBA_DISABLE_JIT.
+        dispatcher._cache = KernelCache(function, _OPTIONS)  # Then no failed attempt repeats.
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return dispatcher
+
+
 def helper(function: F) -> F:
     """Let kernels call a function."""
     return cast(F, register_jitable(error_model="numpy", fastmath=_OPTIONS["fastmath"])(function))
+
+
+@helper
+def first_at_least(ascending: Any, value: Any) -> Any:
+    """`np.searchsorted`, without branches to mispredict, and far quicker to compile."""
+    place, left = 0, len(ascending)
+    while left > 1:
+        half = left >> 1
+        place += half * (ascending[np.uint64(place + half - 1)] < value)
+        left -= half
+    return place + (left > 0 and ascending[np.uint64(place)] < value)
 
 
 @helper
@@ -103,11 +131,16 @@ def replace_worst(scores: Any, rows: Any, heap: int, size: int, score: float, ro
     scores[heap, parent], rows[heap, parent] = score, row
 
 
+@helper
+def sort_heap(scores: Any, rows: Any, heap: int) -> None:
+    """Turn a min-heap into a list, best first."""
+    for last in range(scores.shape[1] - 1, 0, -1):
+        score, row = scores[heap, last], rows[heap, last]
+        scores[heap, last], rows[heap, last] = scores[heap, 0], rows[heap, 0]
+        replace_worst(scores, rows, heap, last, score, row)
+
+
 @compiled
 def sort_heaps(scores: OutMatrix, rows: OutIndexMatrix) -> None:
-    """Turn each row's min-heap into a list, best first."""
     for heap in range(len(scores)):
-        for last in range(scores.shape[1] - 1, 0, -1):
-            score, row = scores[heap, last], rows[heap, last]
-            scores[heap, last], rows[heap, last] = scores[heap, 0], rows[heap, 0]
-            replace_worst(scores, rows, heap, last, score, row)
+        sort_heap(scores, rows, heap)
