@@ -9,7 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.content.features import Features
+from indirect_rec.numerics.packed import PackedPostings
 from indirect_rec.numerics.ranking import top_n
 from indirect_rec.numerics.sparse import Postings
 from indirect_rec.parts import part
@@ -59,9 +61,13 @@ class ExactIndex(Index):
     def exact(self) -> ExactIndex:
         return self
 
+    @lazy
+    def packed(self) -> PackedPostings:
+        return PackedPostings.of(self.postings)
+
     def cosines(self, queries: Features) -> Floats:
         """Queries by items."""
-        cosines = self.postings.products(queries.sparse)
+        cosines = self.packed.products(queries.sparse)
         if queries.dense.size:
             cosines += queries.dense @ self.items.dense.T
         return cosines

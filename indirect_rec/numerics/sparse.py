@@ -20,6 +20,7 @@ from indirect_rec.numerics.kernels import (
     OutVector,
     Vector,
     compiled,
+    first_at_least,
     helper,
 )
 from indirect_rec.numerics.structs import struct
@@ -189,10 +190,7 @@ def posting_span(keys: Any, starts: Any, column: int) -> tuple[Any, Any]:
     """Where a column's postings start and stop, unsigned so that loops skip the sign check."""
     place: Any = np.int64(column)
     if len(keys):
-        place, above = 0, len(keys)
-        while place < above:
-            middle = (place + above) // 2
-            place, above = (middle + 1, above) if keys[middle] < column else (place, middle)
+        place = first_at_least(keys, column)
         if place < len(keys) and keys[place] != column:
             place = len(keys)
     if place >= len(starts) - 1:
