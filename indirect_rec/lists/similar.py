@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Floats, Places
-from indirect_rec.catalogue.entries import FALLBACK
+from indirect_rec.catalogue.entries import FALLBACK, SOURCES
 from indirect_rec.errors import OptionError
 from indirect_rec.lists.eligibility import check_seen_is_known, excluded_keys, open_places
 from indirect_rec.lists.policies.max_showings import MaxShowings
 from indirect_rec.lists.query import ListQuery
-from indirect_rec.lists.relatedness import relatedness
+from indirect_rec.lists.relatedness import most_related, relatedness
 from indirect_rec.lists.request import Lists, Request, best_of
 from indirect_rec.lists.results import Recommendations
 from indirect_rec.scoring.lookup import Item
@@ -46,8 +46,13 @@ def similar_items(
     """Rank by relatedness; or by popularity, as a fallback, when the item is like no other."""
     directory, catalogue = query.directory, query.directory.items.catalogue
     excluded = excluded_keys(directory.items, exclude)
+    is_plain = viewer is None and not query.policies
+    if is_plain and query.where is None and query.n:
+        ids, scores, source = most_related(query, item, by_behaviour, excluded)
+        if source != FALLBACK:
+            return Recommendations(ids, scores, [SOURCES[source]] * len(ids), ["rank"] * len(ids))
     scores, source = relatedness(query, item, by_behaviour)
-    if viewer is None and not query.policies:
+    if is_plain:
         places = open_places(catalogue, query.now, query.where, excluded)
         best = best_of(places, scores[None, places], min(query.n, len(places)))
     else:
@@ -61,6 +66,6 @@ def similar_items(
         shared = {field.name: getattr(plain, field.name) for field in fields(plain)}
         best = query.served(_RelatedRequest(**shared, related=scores, source=source))
     is_filled = best.places >= 0
-    ids = catalogue.labels(best.places[is_filled])[0]
-    sources = np.full(len(ids), source)
-    return Recommendations.of(ids, best.scores[is_filled], sources, best.reasons[is_filled])
+    listed = catalogue.labels(best.places[is_filled])[0]
+    sources = np.full(len(listed), source)
+    return Recommendations.of(listed, best.scores[is_filled], sources, best.reasons[is_filled])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Id, Places
-from indirect_rec.catalogue.catalogue import Catalogue
-from indirect_rec.catalogue.entries import ItemScoring
+from indirect_rec.catalogue.catalogue import LIVE, Catalogue
+from indirect_rec.catalogue.entries import Entries, ItemScoring
 from indirect_rec.content.features import Features
 from indirect_rec.content.gaps import warn_of_gaps
 from indirect_rec.data.ids import IdMap, id_array, one_id, type_hint
@@ -26,8 +26,14 @@ class Item(NamedTuple):
     """One item, stored or not."""
 
     place: int  # -1 for a record
-    features: Features
-    records: Table | None = None  # the record, if it isn't stored
+    among: Features  # those of its segment, or of the record alone
+    row: int = 0
+    entries: Entries | None = None  # of its segment, if it is stored
+    records: Table | None = None  # the record, if it isn't
+
+    @property
+    def features(self) -> Features:
+        return self.among if self.entries is None else self.among.take(np.array([self.row]))
 
 
 @dataclass(eq=False, repr=False)
@@ -51,19 +57,21 @@ class ItemLookup:
     def live_places(self, ids: NDArray[Any], now: float) -> Places:
         places = self.places(ids)
         if not (is_live := self.catalogue.is_live(places, now)).all():
-            raise UnknownIdError(
-                f"Item {ids.item(is_live.argmin())!r} was removed or has expired.",
-                "Bring it back with add_items(), or pass its record.",
-                code="departed_item",
-            )
+            raise _departed(ids.item(is_live.argmin()))
         return places
 
     def find(self, item: Any, now: float) -> Item:
         if is_record(item):
             records = read_records([item], self.id_column)
-            return Item(-1, self.estimator.encoder.encode(records), records)
-        places = self.live_places(id_array([one_id(item, "item")], "item"), now)
-        return Item(int(places[0]), self.catalogue.gather(places, lambda e: e.features))
+            return Item(-1, self.estimator.encoder.encode(records), records=records)
+        catalogue, id_ = self.catalogue, one_id(item, "item")
+        if (place := catalogue.place(id_)) < 0:
+            raise self._unknown(id_)
+        number, row = catalogue.locate(place)
+        entries = catalogue.segments[number].entries
+        if catalogue.status[number].item(row) != LIVE or entries.expires.item(row) <= now:
+            raise _departed(id_)
+        return Item(place, entries.features, row, entries)
 
     def content(self, item: Item) -> Content:
         if item.records is not None:
@@ -124,3 +132,11 @@ class ItemLookup:
     @property
     def _id_maps(self) -> list[IdMap]:
         return [segment.ids for segment in self.catalogue.segments]
+
+
+def _departed(id_: Id) -> UnknownIdError:
+    return UnknownIdError(
+        f"Item {id_!r} was removed or has expired.",
+        "Bring it back with add_items(), or pass its record.",
+        code="departed_item",
+    )

@@ -33,3 +33,15 @@ def test_a_filter_does_not_change_the_scores():
     every = world.by_id(rec.similar_items("i0", 99))
     narrow = rec.similar_items("i0", 5, where={"brand": "brand 1"}, max_per={"topic": 9})
     assert len(narrow) == 5 and np.allclose(narrow.scores, [every[item] for item in narrow])
+
+
+def test_a_short_list_is_the_start_of_the_whole_one_while_hits_are_lifted():
+    rec = news.fresh()
+    rec.add_items({"first": news.story(0), "second": news.story(1)})
+    for step, item in enumerate(["first", "second"]):
+        rec.observe(news.burst(item, 20, news.NOW - 9 + step))
+    whole = rec.similar_items("first", 999, where={"title": {"not": "no such title"}})
+    assert rec.similar_items("first", 999) == whole
+    assert rec.similar_items("first", 4).ids == whole.ids[:4]
+    rest = rec.similar_items("first", 4, exclude=whole.ids[:2])
+    assert rest.ids == whole.ids[2:6] and np.array_equal(rest.scores, whole.scores[2:6])
