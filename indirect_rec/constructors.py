@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from indirect_rec import storage
 from indirect_rec.arguments import Ranking
 from indirect_rec.catalogue.dates import check_expiry
 from indirect_rec.content.embeddings import EmbeddingChoice
@@ -27,11 +27,12 @@ from indirect_rec.model.term import TermSettings
 from indirect_rec.model.updater import Updater
 from indirect_rec.ranker.contract import RankSignal
 from indirect_rec.recommender import Recommender, serving_from
-from indirect_rec.serving.fingerprint import as_state, for_serving
+from indirect_rec.serving.lineage import Lineage
+from indirect_rec.serving.live import Live
 from indirect_rec.serving.options import Options
 from indirect_rec.terms.freshness import Freshness
 from indirect_rec.wrapping.fitting import fit
-from indirect_rec.wrapping.profiles import with_profiles
+from indirect_rec.wrapping.profiles import with_fresh_profiles, with_profiles
 from indirect_rec.wrapping.training import Training
 
 
@@ -145,7 +146,7 @@ def wrap(
     now = clock()
     check_expiry(table, now)
     state = with_profiles(fit(training, table, options, now), training, users, now)
-    return Recommender(serving_from(state), clock)
+    return Recommender(serving_from(replace(state, lineage=Lineage(wrapped=float(now)))), clock)
 
 
 def load(path: Path, model: object = None, *, clock: Clock = time.time) -> Recommender:
@@ -158,7 +159,8 @@ def load(path: Path, model: object = None, *, clock: Clock = time.time) -> Recom
         clock: Tells the time, for expiry and ages.
 
     Returns:
-        The recommender as it was saved. Its `refresh` follows this folder.
+        The recommender as it was saved, with every write that a service has acknowledged since.
+        Its `refresh` follows this folder.
 
     Raises:
         StorageError: The folder is missing, damaged or from a later release.
@@ -169,5 +171,4 @@ def load(path: Path, model: object = None, *, clock: Clock = time.time) -> Recom
         >>> load("model").recommend("reader-001") == rec.recommend("reader-001")
         True
     """
-    saved, checkout = storage.read(path)
-    return Recommender(serving_from(for_serving(as_state(saved), model), checkout), clock)
+    return Recommender(Live.of_folder(path, model, with_fresh_profiles), clock)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from indirect_rec import storage
 from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, flag, whole_number
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import BaseModel
@@ -46,6 +45,7 @@ from indirect_rec.lists.results import ManyRecommendations, Recommendations
 from indirect_rec.lists.similar import similar_items
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.serving import edits, forgetting, writes
+from indirect_rec.serving.learned import WHOLE_LOG
 from indirect_rec.serving.live import Head, Live
 from indirect_rec.serving.schema import Schema
 from indirect_rec.serving.state import State
@@ -59,8 +59,8 @@ from indirect_rec.wrapping.rewrapping import refit, without_forgotten
 from indirect_rec.wrapping.training import Training
 
 
-def serving_from(state: State, checkout: storage.Checkout | None = None) -> Live:
-    return Live(Head(with_fresh_profiles(state), checkout), with_fresh_profiles)
+def serving_from(state: State) -> Live:
+    return Live(Head(with_fresh_profiles(state)), with_fresh_profiles)
 
 
 class Recommender:
@@ -778,6 +778,7 @@ class Recommender:
             >>> retrained.has_item("article-400")
             True
         """
+        learns_log = trained_until is WHOLE_LOG
 
         def fitted(old: State) -> State:
             now = self._clock()
@@ -785,10 +786,11 @@ class Recommender:
             training = without_forgotten(Training.read(*given, old.forgotten), old)
             users = options.pop("users", old.profiles and old.profiles.table)
             changed = old.options.changed(options)
-            state = refit(old, training, changed, trained_until, keep_settings, now)
+            until = None if learns_log else trained_until
+            state = refit(old, training, changed, until, keep_settings, now)
             return with_profiles(state, training, users, now)
 
-        return Recommender(self._live.retrained(fitted, self._clock), self._clock)
+        return Recommender(self._live.retrained(fitted, self._clock, learns_log), self._clock)
 
     # Saving and sharing
 
@@ -808,7 +810,8 @@ class Recommender:
     def refresh(self, *, discard_changes: bool = False, model: object = None) -> bool:
         """Pick up the folder's newest version, and redo unsaved changes on top of it.
 
-        With no new version it reads one small file, so it can run before every request.
+        It also takes in the writes that a service has acknowledged since that version. With
+        nothing new it reads very little, so it can run before every request.
 
         Args:
             discard_changes: Drop this recommender's unsaved changes.

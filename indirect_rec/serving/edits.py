@@ -21,10 +21,12 @@ from indirect_rec.data.times import TIME_COLUMNS
 from indirect_rec.errors import IndirectRecWarning
 from indirect_rec.model.term import term_values
 from indirect_rec.numerics.rows import Columns
+from indirect_rec.parts import part
 from indirect_rec.serving import writes
 from indirect_rec.serving.state import State
 
 
+@part("edits")
 @dataclass(eq=False, repr=False)
 class Edits(Columns):
     """A row for each field of each item, so that two writers' edits of one item both hold."""

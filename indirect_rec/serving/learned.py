@@ -7,15 +7,34 @@ from itertools import takewhile
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.data.events import Events
-from indirect_rec.data.ids import IdMap
+from indirect_rec.data.ids import IdMap, id_hashes
 from indirect_rec.serving.lineage import Retrain
 from indirect_rec.serving.state import State
 
 # In seconds. A nightly retrain must not end an item's rest, and the log must not grow for ever.
 IMPRESSIONS_KEPT = 7 * 86_400.0
+# As `trained_until`: the model has learned exactly the events that the recommender holds.
+WHOLE_LOG = object()
+
+
+def marks(events: Events) -> NDArray[np.uint64]:
+    """A hash of each event, by which to know it again without keeping its user's id."""
+    mixed = pd.util.hash_array(events.times) + events.shown
+    for ids in (events.users, events.items):
+        codes, distinct = pd.factorize(ids)
+        mixed = pd.util.hash_array(mixed ^ id_hashes(distinct)[codes])
+    return mixed
+
+
+def are_later(events: Events, earlier: NDArray[np.uint64]) -> Mask:
+    """Which events these marks don't account for. Of equal events, the first are the earlier."""
+    own, earlier = marks(events), np.sort(earlier)
+    n_earlier = earlier.searchsorted(own, "right") - earlier.searchsorted(own, "left")
+    return pd.Series(own).groupby(own).cumcount().to_numpy() >= n_earlier
 
 
 def unlearned(events: Events, old: State, new: State) -> tuple[Events, Mask]:

@@ -25,10 +25,18 @@ class Retrain:
 @part("lineage")
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """Each recommender object is a *writer*, which has a random number and counts its writes."""
+    """Each recommender object is a *writer*, which has a random number and counts its writes.
+
+    So is a folder's journal file, whose number is negative.
+    """
 
     last_calls: dict[int, int] = field(default_factory=dict)  # by writer, the latest writer last
     retrain: Retrain | None = None
+    wrapped: float | None = None  # when `wrap` ran, unless release 0.1.0 ran it
+
+    @property
+    def has_journaled_writes(self) -> bool:
+        return any(writer < 0 for writer in self.last_calls)
 
     @property
     def token(self) -> int:
@@ -41,8 +49,8 @@ class Lineage:
         last_calls = self.last_calls.copy()
         last_calls[writer] = max(call, last_calls.pop(writer, 0))
         if len(last_calls) > MAX_WRITERS:
-            del last_calls[next(iter(last_calls))]
-        return Lineage(last_calls, self.retrain)
+            del last_calls[next((each for each in last_calls if each >= 0), min(last_calls))]
+        return Lineage(last_calls, self.retrain, self.wrapped)
 
 
 UNCHANGED = Lineage()

@@ -13,7 +13,8 @@ from weakref import WeakSet, ref
 from indirect_rec import storage
 from indirect_rec.data.forgotten import Forgotten
 from indirect_rec.errors import StorageError
-from indirect_rec.serving import writes
+from indirect_rec.lists.roster import keep_up
+from indirect_rec.serving import durable, writes
 from indirect_rec.serving.fingerprint import Fingerprint, as_state, for_saving, for_serving
 from indirect_rec.serving.forgetting import forget
 from indirect_rec.serving.handover import Handover
@@ -64,6 +65,16 @@ class Live:
         self._n_reads = 0
         _EVERY_LIVE.add(self)
 
+    @classmethod
+    def of_folder(
+        cls, path: str | os.PathLike[str], model: Any, refit: Callable[[State], State]
+    ) -> Live:
+        """The folder's newest version, with the writes in its journal file."""
+        saved, checkout, tail = _read(path, None)
+        live = cls(Head(refit(for_serving(saved, model)), checkout), refit)
+        live._take_tail(tail)
+        return live
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Live, (self.head, self._refit)
 
@@ -94,7 +105,9 @@ class Live:
 
     def _finished(self, state: State) -> State:
         state.log.index_long_runs()
-        return self._refit(state)
+        state = self._refit(state)
+        keep_up(self.head.state.users, state.users)
+        return state
 
     def _cleared(self, head: Head) -> Head:
         """Let go of the earlier states that still hold forgotten users.
@@ -113,14 +126,17 @@ class Live:
 
     # Retraining
 
-    def retrained(self, refit: Callable[[State], State], clock: Callable[[], float]) -> Live:
+    def retrained(
+        self, refit: Callable[[State], State], clock: Callable[[], float], learns_log: bool
+    ) -> Live:
         """A successor on another model. This one takes writes meanwhile, and passes them on."""
         with self.lock:
             self._settle()
             (old, checkout, unsaved, earlier), n_reads = self.head, self._n_reads
             inbox = _Inbox(ref(self), old.lineage, old.forgotten)
             self._successors = tuple(map(ref, [*self._inboxes(), inbox]))
-        handover = Handover(refit(old), (*(earlier.replaces if earlier else ()), old.lineage.token))
+        replaces = (*(earlier.replaces if earlier else ()), old.lineage.token)
+        handover = Handover.of(refit(old), old, replaces, learns_log)
         state = self._finished(handover.from_same_records(old, clock()))
         unsaved = tuple(each.unlearned(old, state) for each in missing_from(Lineage(), unsaved))
         new = Live(Head(state, checkout, unsaved, handover), self._refit)
@@ -157,7 +173,14 @@ class Live:
             is_backup = self._turn_to(path)
             if not is_backup:
                 self._take_inbox(now)
+            tail = None if is_backup else self._tail()
+            if tail is not None:
+                self._take_tail(tail)
             head = self._cleared(self.head)
+            if overwrite and tail is None:
+                lineage = durable.past_the_journal(storage.absolute(path), head.state.lineage)
+                if lineage is not head.state.lineage:
+                    head = head._replace(state=replace(head.state, lineage=lineage))
 
             def about_to_commit(saved: storage.Checkout) -> None:
                 # After a backup, the usual folder still lacks the unsaved changes.
@@ -178,6 +201,7 @@ class Live:
                 self.head, self._attempt = self._attempt, None
             finally:
                 self._settle()
+            durable.trim(storage.absolute(path), head.state.lineage)
 
     def _turn_to(self, path: str | os.PathLike[str]) -> bool:
         """Prepare for a save to this folder, and say whether it is a backup.
@@ -208,21 +232,35 @@ class Live:
         self._attempt = None
 
     def refresh(self, discard_changes: bool, model: Any, clock: Callable[[], float]) -> bool:
-        if not (self._attempt or self._has_inbox_changes() or self._must_read(discard_changes)):
+        if not (self._attempt or self._has_inbox_changes() or self._lags(discard_changes)):
             return False
         with self.lock:
             self._settle()
-            if must_read := self._must_read(discard_changes):
-                self._n_reads, self._usual = self._n_reads + 1, None
-                self.head = self._latest(discard_changes, model, clock())
-                for inbox in self._inboxes():
-                    forgotten = self.head.state.forgotten
-                    waiting = without_users(inbox.changes, forgotten.beyond(inbox.forgotten))
-                    inbox.changes, inbox.forgotten = waiting, forgotten
+            before = self.head
+            if before.checkout:
+                if self._must_read(discard_changes) or (tail := self._tail()) is None:
+                    self._n_reads, self._usual = self._n_reads + 1, None
+                    self.head = self._latest(discard_changes, model, clock())
+                    self._pass_on_forgetting()
+                else:
+                    self._take_tail(tail)
+            has_read = self.head is not before
             if not discard_changes:
-                return self._take_inbox(clock()) or must_read
+                return self._take_inbox(clock()) or has_read
             self._inbox = None
-            return must_read
+            return has_read
+
+    def _pass_on_forgetting(self) -> None:
+        for inbox in self._inboxes():
+            forgotten = self.head.state.forgotten
+            waiting = without_users(inbox.changes, forgotten.beyond(inbox.forgotten))
+            inbox.changes, inbox.forgotten = waiting, forgotten
+
+    def _lags(self, discard_changes: bool) -> bool:
+        state, checkout, _, _ = self.head
+        # The journal comes first, as a save may empty it between the two looks.
+        has_tail = checkout is not None and durable.has_tail(checkout.path, state.lineage)
+        return has_tail or self._must_read(discard_changes)
 
     def _must_read(self, discard_changes: bool) -> bool:
         _, checkout, unsaved, handover = self.head
@@ -238,10 +276,14 @@ class Live:
         """The folder's newest version, with whatever it lacks of our unsaved changes."""
         own, checkout, unsaved, handover = self.head
         assert checkout is not None
-        root, checkout = storage.read(checkout.path, checkout)
-        saved = as_state(root)
+        saved, checkout, tail = _read(checkout.path, checkout)
         if saved.catalogue.segments[0] is own.catalogue.segments[0]:  # The model is the same.
             saved.log.inherit_from(own.log)
+        if tail.entries:
+            later = tail.applied(self._served(saved, model))
+            if later.forgotten is not saved.forgotten:
+                checkout = checkout.after(checkout)
+            saved = later
         if discard_changes:
             state = self._served(saved, model)
             if unsaved:  # Later calls must not vouch for these, which a copy may yet save.
@@ -272,6 +314,42 @@ class Live:
         if model is None and isinstance(saved.known.base.model, Fingerprint):
             model = self.head.state.known.base.model
         return self._finished(for_serving(saved, model))
+
+    # The folder's journal file
+
+    def _tail(self) -> durable.Tail | None:
+        """What the state lacks of it, or None if the state isn't on the folder's newest version."""
+        state, checkout, _, _ = self.head
+        if checkout is None or not storage.is_current(checkout):
+            return None
+        return durable.read_tail(checkout, state.lineage)
+
+    def _take_tail(self, tail: durable.Tail) -> None:
+        if tail.entries:
+            self.take_journaled(self._finished(tail.applied(self.head.state)))
+
+    def take_journaled(self, state: State) -> None:
+        """Swap in a state whose further writes are in the journal file, and so aren't unsaved."""
+        own, checkout, unsaved, handover = self.head
+        assert checkout is not None
+        self._n_reads += 1  # A successor doesn't get these from us.
+        if state.forgotten is own.forgotten:
+            self.head = Head(state, checkout, unsaved, handover)
+            return
+        unsaved = without_users(unsaved, state.forgotten.beyond(own.forgotten))
+        self.head = self._cleared(Head(state, checkout.after(checkout), unsaved, handover))
+        self._pass_on_forgetting()
+
+
+def _read(
+    path: str | os.PathLike[str], checkout: storage.Checkout | None
+) -> tuple[State, storage.Checkout, durable.Tail]:
+    """The folder's newest version, and the entries that follow on from it."""
+    while True:
+        root, checkout = storage.read(path, checkout)
+        saved = as_state(root)
+        if (tail := durable.read_tail(checkout, saved.lineage)) is not None:
+            return saved, checkout, tail
 
 
 def _forgets(journal: Journal) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -36,6 +36,8 @@ class Summary:
             no ranker. Both are measured with an ALS in place of the base model, which has seen
             those visits.
         advice: Options that are worth a try.
+        wrapped_at: The Unix time of the `wrap` or of the latest `rewrap`. A folder from release
+            0.1.0 doesn't know it.
     """
 
     users: int
@@ -54,10 +56,11 @@ class Summary:
     ranking: str
     ranker: dict[str, Any]
     advice: list[str]
+    wrapped_at: float | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, state: State, now: float) -> Summary:
-        known, catalogue = state.known, state.catalogue
+        known, catalogue, lineage = state.known, state.catalogue, state.lineage
         is_known = catalogue.keys(catalogue.live_places(now)) < len(known)
         settings = dict(state.estimator.settings)
         settings |= {term.name: term.settings for term in state.terms}
@@ -78,6 +81,7 @@ class Summary:
             ranking="auto" if state.ranker_for(None) else "score",
             ranker=state.ranker.report,
             advice=_advice(state),
+            wrapped_at=lineage.retrain.began if lineage.retrain else lineage.wrapped,
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from indirect_rec.storage.checkout import (
     Checkout,
+    absolute,
     holds_a_part,
     is_current,
     is_folder_of,
@@ -9,4 +10,4 @@ from indirect_rec.storage.checkout import (
     write,
 )
 
-__all__ = ["Checkout", "holds_a_part", "is_current", "is_folder_of", "read", "write"]
+__all__ = ["Checkout", "absolute", "holds_a_part", "is_current", "is_folder_of", "read", "write"]

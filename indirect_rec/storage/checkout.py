@@ -54,7 +54,7 @@ def write(
     nothing in the folder: it replaces any version, damaged or not, and writes everything.
     `about_to_commit` gets the result beforehand, since an interrupt can lose a returned value.
     """
-    folder = _absolute(path)
+    folder = absolute(path)
 
     def save() -> Checkout:
         last_seen = _stamps(since).get(folder.resolve())
@@ -82,7 +82,7 @@ def write(
 
 def read(path: str | os.PathLike[str], since: Checkout | None = None) -> tuple[Any, Checkout]:
     """Load the folder's latest version, reusing the objects that `since` already holds."""
-    folder = _absolute(path)
+    folder = absolute(path)
     held = since.records if since else {}
     try:
         manifest, data = _open_latest(folder)
@@ -110,13 +110,13 @@ def is_current(checkout: Checkout) -> bool:
 
 
 def is_folder_of(checkout: Checkout, path: str | os.PathLike[str]) -> bool:
-    folder = _absolute(path)
+    folder = absolute(path)
     return folder == checkout.path or folder.resolve() == checkout.path.resolve()
 
 
 def holds_a_part(path: str | os.PathLike[str]) -> bool:
     """Say whether a sound folder's root is a part, as a recommender's is, and not plain values."""
-    folder = _absolute(path)
+    folder = absolute(path)
     try:
         manifest, data = _open_latest(folder)
         return json.loads(bytes(data.get(manifest.root)))["type"] == "part"
@@ -124,7 +124,7 @@ def holds_a_part(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def _absolute(path: str | os.PathLike[str]) -> Path:
+def absolute(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise StorageError(f"The path is {quoted(path)}. Give a folder's path as a str or a Path.")
     return Path(path).expanduser().absolute()  # links stay, so readers follow one that is moved
@@ -154,8 +154,10 @@ def _replaceable(
     if old and last_seen not in (None, old.stamp) and not overwrite:
         raise StorageError(
             f"This copy is stale: another writer has since saved version {old.version} to "
-            f"{folder}. Take it up with refresh() or load() and save again, or discard it with "
-            "overwrite=True."
+            f"{folder}.",
+            "Take it up with refresh() or load() and save again, or discard it with "
+            "overwrite=True.",
+            code="other_writer",
         )
     return old
 

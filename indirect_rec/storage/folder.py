@@ -40,8 +40,9 @@ def as_sole_writer(folder: Path, job: Callable[[], T]) -> T:
         return with_lock(folder / _LOCK, tidily)
     except BlockingIOError:
         raise StorageError(
-            f"Another writer is saving to {folder}. Wait, refresh() and save again, or let one "
-            "process do all the saving."
+            f"Another writer is saving to {folder}.",
+            "Wait, refresh() and save again, or let one process do all the saving.",
+            code="other_writer",
         ) from None
 
 

@@ -15,9 +15,9 @@ T = TypeVar("T")
 if sys.platform == "win32":
     from filelock import FileLock, Timeout
 
-    def with_lock(file: Path, job: Callable[[], T]) -> T:
+    def with_lock(file: Path, job: Callable[[], T], wait: bool = False) -> T:
         try:
-            with FileLock(file).acquire(blocking=False):
+            with FileLock(file).acquire(blocking=wait):
                 return job()
         except Timeout:
             raise BlockingIOError from None
@@ -27,15 +27,15 @@ else:
 
     _OPEN: WeakSet[FileIO] = WeakSet()
 
-    def with_lock(file: Path, job: Callable[[], T]) -> T:
-        """Run `job`, or raise `BlockingIOError` if the lock is taken.
+    def with_lock(file: Path, job: Callable[[], T], wait: bool = False) -> T:
+        """Run `job`. If the lock is taken, `wait` for it, or else raise `BlockingIOError`.
 
         A context manager written in Python, such as filelock's, can be interrupted between its
         steps, and then keeps the lock.
         """
         with FileIO(file, "a") as stream:
             _OPEN.add(stream)
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             try:
                 return job()
             finally:

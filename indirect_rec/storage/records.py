@@ -11,7 +11,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,7 @@ from indirect_rec.errors import StorageError, examples
 from indirect_rec.forks import importing
 from indirect_rec.parts import PARTS, Registration
 from indirect_rec.storage import columns
-from indirect_rec.storage.data_files import Address, DataReader, DataWriter
+from indirect_rec.storage.data_files import Address
 
 _MATRICES = {
     kind.__name__: kind for kind in (sp.csr_matrix, sp.csr_array, sp.csc_matrix, sp.csc_array)
@@ -28,6 +28,14 @@ _MATRICES = {
 _MATRIX_ARRAYS = ("data", "indices", "indptr")
 _RAW_DTYPE_KINDS = "biufcmMSU"
 _OUR_MODULE = re.compile(r"indirect_rec(\.[a-z]\w*)+")
+
+
+class Sink(Protocol):
+    def put(self, content: bytes | memoryview) -> Address: ...
+
+
+class Source(Protocol):
+    def get(self, address: Address) -> memoryview: ...
 
 
 @dataclass(slots=True)
@@ -58,7 +66,7 @@ def files_of(records: Records) -> set[str]:
 
 
 class RecordWriter:
-    def __init__(self, data: DataWriter, held: Records) -> None:
+    def __init__(self, data: Sink, held: Records) -> None:
         self.records = dict(held)
         self._data = data
         # A record keeps its object alive, so no other object can take over its id.
@@ -114,7 +122,7 @@ class RecordWriter:
 
 
 class RecordReader:
-    def __init__(self, data: DataReader, held: Records) -> None:
+    def __init__(self, data: Source, held: Records) -> None:
         self.records = dict(held)
         self._data = data
 
