@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Id
 from indirect_rec.cli.errors import FileError
+from indirect_rec.data.ids import id_array
 from indirect_rec.errors import quoted
+from indirect_rec.serving.schema import Schema
 
 # As Python would write an integer, so that `007` and `+7` stay text.
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -72,6 +74,15 @@ def typed_like(texts: Iterable[str], known: NDArray[Any]) -> list[Id]:
     by_spelling |= {id_: id_ for id_ in known if isinstance(id_, str)}
     by_spelling |= {str(id_): id_ for id_ in known if not isinstance(id_, str)}
     return [by_spelling.get(text, text) for text in texts]
+
+
+def with_typed_ids(events: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Give events' ids the types that a saved recommender's have."""
+    typed = {}
+    for role, known in {"user_id": schema.user_ids, "item_id": schema.item_ids}.items():
+        codes, distinct = pd.factorize(events[role])
+        typed[role] = id_array(typed_like(distinct, known), role)[codes]
+    return events.assign(**typed)
 
 
 def _spelled(cell: Any, row: int) -> str | None:

@@ -22,6 +22,7 @@ from indirect_rec.cli.odd_rows import check_rows_are_data
 from indirect_rec.data.cells import is_blank
 from indirect_rec.data.event_columns import find_roles, is_rating_name, role_names
 from indirect_rec.data.event_reading import as_frame, events_of
+from indirect_rec.data.events import Events
 from indirect_rec.data.names import name_key, snake_case
 from indirect_rec.data.reading import ONE_ROW_EACH
 from indirect_rec.data.spelling import Spelling
@@ -59,6 +60,27 @@ class Reader:
 
         A column that the user names for a trained model holds that model's weights.
         """
+        events, are_ratings = self._events(path, for_training or not self.weight_column)
+        if events.shown.all():
+            raise FileError(f"{path}: none of its rows is a click. Export the clicks too.")
+        clicks = as_frame(events, are_ratings)
+        return clicks.rename(columns={"weight": "rating"}) if are_ratings else clicks
+
+    def events(self, path: Path, for_rating_model: bool) -> pd.DataFrame:
+        """Return events for `observe`: impressions too, and with their gaps left open."""
+        events, are_ratings = self._events(path, not self.weight_column)
+        if are_ratings and not for_rating_model:
+            raise FileError(
+                f"{path} holds ratings, but the model wasn't trained on any. Keep only the likes "
+                "and add --weight-column none, or name the column there if it holds its weights."
+            )
+        weights = np.where(np.isnan(events.weights), None, events.weights)  # type: ignore[call-overload]
+        ids = {"user_id": events.users, "item_id": events.items}
+        kinds = np.where(events.shown, "shown", "click")
+        return pd.DataFrame(ids | {"weight": weights, "timestamp": events.times, "kind": kinds})
+
+    def _events(self, path: Path, may_be_ratings: bool) -> tuple[Events, bool]:
+        """The file's events, and whether their weights are ratings."""
         with _naming(path):
             table = self._read(path, _names("user_id", self.user_column))
             table, roles = self._event_roles(table)
@@ -71,23 +93,20 @@ class Reader:
             for role, kind in {"weight": "number", "timestamp": "date"}.items():
                 if role in roles:
                     columns[roles[role]] = self._measures(table[roles[role]], role, kind)
-            are_ratings = is_rating_name(roles.get("weight", ""))
-            are_ratings &= for_training or not self.weight_column
+            are_ratings = may_be_ratings and is_rating_name(roles.get("weight", ""))
             named = [
                 r for r, o in {"timestamp": self.time_column, "kind": self.kind_column}.items() if o
             ]
             events = events_of(columns, roles, "interactions", are_ratings, True, named)
-            if events.shown.all():
-                raise FileError("none of its rows is a click. Export the clicks too.")
-            clicks = as_frame(events, are_ratings)
-        if "timestamp" in clicks:
+        measures = {"weight": events.weights, "timestamp": events.times}
+        unread = {role for role, values in measures.items() if np.isnan(values).all()}
+        if "timestamp" not in unread:
             warn_of_small_times(table[roles["timestamp"]], events.times)
-        unread = {"weight", "timestamp"} - set(clicks)
         used = ", ".join(f"{r} from {roles[r]!r}" for r in OPTIONS if r in roles.keys() - unread)
         if others := [name for name in table if name not in roles.values()]:
             used += f"; other columns: {examples(others, 20)}"
         log.info("%s: %s rows; %s", path, f"{len(table):,}", used)
-        return clicks.rename(columns={"weight": "rating"}) if are_ratings else clicks
+        return events, are_ratings
 
     def items(
         self, path: Path, kinds: Mapping[str, str], *, is_later: bool = False

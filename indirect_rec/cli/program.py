@@ -13,8 +13,10 @@ import click
 from indirect_rec.cli.cells import SETTLED_BY
 from indirect_rec.cli.demo import demo
 from indirect_rec.cli.evaluating import evaluate
-from indirect_rec.cli.serving import explain, recommend, score
-from indirect_rec.cli.writing import add, forget, update, wrap
+from indirect_rec.cli.retraining import retrain
+from indirect_rec.cli.service import serve
+from indirect_rec.cli.serving import explain, info, recommend, score, similar
+from indirect_rec.cli.writing import add, forget, observe, remove, update, wrap
 from indirect_rec.errors import IndirectRecError, IndirectRecWarning
 
 # The library's remedies name Python arguments. These take their place, by the error's code.
@@ -32,9 +34,11 @@ REMEDIES = {
     "unknown_user": "Check the id. `recommend` and `forget` have --on-unknown.",
     "user_without_row": "Pass --user-ids in row order.",
 }
+READING = [explain, info, recommend, score, similar]
+WRITING = [add, forget, observe, remove, retrain, update, wrap]
 
 
-@click.group(commands=[add, demo, evaluate, explain, forget, recommend, score, update, wrap])
+@click.group(commands=[demo, evaluate, serve, *READING, *WRITING])
 @click.version_option(package_name="indirect-rec")
 def program() -> None:
     """Score and recommend new items with a trained recommender that has never seen them.

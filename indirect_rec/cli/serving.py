@@ -1,4 +1,4 @@
-"""The commands that only read a saved folder: `score`, `recommend` and `explain`."""
+"""The commands that only read a saved folder."""
 
 from __future__ import annotations
 
@@ -20,11 +20,43 @@ from indirect_rec.constructors import load
 from indirect_rec.data.names import name_key
 from indirect_rec.errors import OptionError, examples
 from indirect_rec.evaluation.labels import label_of
+from indirect_rec.evaluation.replay.durations import moment
 from indirect_rec.lists.explanation import DONORS_SHOWN, Explanation
 from indirect_rec.numerics.parallel import with_progress
 from indirect_rec.recommender import Recommender
+from indirect_rec.serving.schema import Schema
+from indirect_rec.storage import absolute
+from indirect_rec.storage.journal_file import Backlog, JournalFile, visit
 
 ROWS_AT_ONCE = 200_000
+
+
+def _list_options(command: options.Command) -> options.Command:
+    decorators: list[Any] = [
+        click.option("-n", type=click.IntRange(1), default=10, show_default=True, metavar="N"),
+        click.option(
+            "--new-share", type=options.SHARE, metavar="SHARE", help="Reserve it for new items."
+        ),
+        options.rules,
+        options.ranking(None),
+        click.option(
+            "--candidates", type=options.INPUT, help="A table of the only items to offer."
+        ),
+        click.option("--exclude", type=options.INPUT, help="A table of items never to offer."),
+        click.option("--include-seen", is_flag=True, help="Also offer what the user has seen."),
+        click.option(
+            "--on-unknown", type=click.Choice(["error", "skip", "fallback"]), default="error"
+        ),
+        click.option(
+            "--show", multiple=True, metavar="COLUMN", help="Add an item column. Repeatable."
+        ),
+        options.output,
+        options.output_format,
+        options.reads_files(interactions=False),
+    ]
+    for decorate in reversed(decorators):
+        command = decorate(command)
+    return command
 
 
 @click.command()
@@ -63,26 +95,12 @@ def score(
 @click.argument("folder", type=options.FOLDER)
 @click.argument("users", nargs=-1)
 @click.option("--users", "user_file", type=options.INPUT, help="A table of user ids.")
-@click.option("-n", type=click.IntRange(1), default=10, show_default=True, metavar="N")
-@click.option("--new-share", type=options.SHARE, metavar="SHARE", help="Reserve it for new items.")
-@options.rules
-@options.ranking(None)
-@click.option("--candidates", type=options.INPUT, help="A table of the only items to offer.")
-@click.option("--exclude", type=options.INPUT, help="A table of items never to offer.")
-@click.option("--include-seen", is_flag=True, help="Also offer what the user has seen.")
-@click.option("--on-unknown", type=click.Choice(["error", "skip", "fallback"]), default="error")
-@click.option("--show", multiple=True, metavar="COLUMN", help="Add an item column. Repeatable.")
-@options.output
-@options.output_format
-@options.reads_files(interactions=False)
+@_list_options
 def recommend(
     folder: Path,
     users: Sequence[str],
     user_file: Path | None,
     n: int,
-    candidates: Path | None,
-    exclude: Path | None,
-    include_seen: bool,
     show: Sequence[str],
     output: Path | None,
     kind: str | None,
@@ -92,15 +110,7 @@ def recommend(
     """Write the best items for some users, or for all of the model's."""
     rec = load(folder)
     schema = rec.schema
-    columns = [*schema.columns, *schema.other_columns]
-    by_key = {name_key(name): name for name in columns}
-    shown = {name: name if name in columns else by_key.get(name_key(name), name) for name in show}
-    if unknown := [name for name in shown.values() if name not in columns]:
-        raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
-    for name, path in {"candidates": candidates, "exclude": exclude}.items():
-        if path:
-            settings[name] = typed_like(_listed(reader, path, "item_id"), schema.item_ids)
-    settings["exclude_seen"], settings["boost"] = not include_seen, settings["boost"] or None
+    shown, settings = _shown_columns(schema, show), _as_arguments(schema, reader, **settings)
 
     ids: Any = schema.user_ids[~schema.is_forgotten]
     if users or user_file:
@@ -114,11 +124,52 @@ def recommend(
         starts = range(0, len(ids), size)
         for start in with_progress(starts, len(starts), "Writing"):
             rows = rec.recommend_many(ids[start : start + size], n, **settings).to_frame()
-            rows = rows.assign(**_item_columns(rec, rows["item_id"], shown))
-            # A new item may have a text id in a catalogue of integers, and a column has one type.
-            yield rows if schema.has_integer_item_ids else rows.astype({"item_id": str})
+            yield _for_output(rec, rows, shown)
 
     write_batches(batches(), output, kind)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.argument("item")
+@click.option("--user", help="Whoever is looking, so that what they have seen is left out.")
+@_list_options
+def similar(
+    folder: Path,
+    item: str,
+    user: str | None,
+    n: int,
+    show: Sequence[str],
+    output: Path | None,
+    kind: str | None,
+    reader: Reader,
+    **settings: Any,
+) -> None:
+    """Write the items that are most related to one."""
+    rec = load(folder)
+    schema = rec.schema
+    shown, settings = _shown_columns(schema, show), _as_arguments(schema, reader, **settings)
+    viewer = None if user is None else typed_like([user], schema.user_ids)[0]
+    listed = rec.similar_items(typed_like([item], schema.item_ids)[0], n, user=viewer, **settings)
+    write_batches([_for_output(rec, listed.to_frame(), shown)], output, kind)
+
+
+@click.command()
+@click.argument("folder", type=options.FOLDER)
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+def info(folder: Path, as_json: bool) -> None:
+    """Show what FOLDER holds: its version, its model's age, its columns and its settings."""
+    rec = load(folder)
+    summary, waiting = (
+        rec.summary(),
+        (visit(absolute(folder), JournalFile.backlog) or Backlog()).entries,
+    )
+    if as_json:
+        click.echo(json.dumps({"version": rec.version, "journal": waiting, **summary.to_dict()}))
+        return
+    wrapped = "" if summary.wrapped_at is None else f", wrapped {moment(summary.wrapped_at)} UTC"
+    journal = f", with {waiting:,} later writes in the journal" if waiting else ""
+    click.echo(f"version {rec.version}{wrapped}{journal}\n{summary}")
 
 
 @click.command()
@@ -152,6 +203,30 @@ def donor_lines(rec: Recommender, explanation: Explanation, most: int) -> list[s
         f"(similarity {donor.similarity:.2f}{', seen by this user' * donor.in_history})"
         for donor in explanation.donors[:most]
     ]
+
+
+def _shown_columns(schema: Schema, show: Sequence[str]) -> dict[str, str]:
+    """The stored name of each column to show."""
+    columns = [*schema.columns, *schema.other_columns]
+    by_key = {name_key(name): name for name in columns}
+    shown = {name: name if name in columns else by_key.get(name_key(name), name) for name in show}
+    if unknown := [name for name in shown.values() if name not in columns]:
+        raise OptionError(f"No column {examples(unknown)} to show. Use {examples(columns, 20)}.")
+    return shown
+
+
+def _as_arguments(schema: Schema, reader: Reader, include_seen: bool, **settings: Any) -> Any:
+    """The options of a list, as its call takes them."""
+    for name in ("candidates", "exclude"):
+        if path := settings[name]:
+            settings[name] = typed_like(_listed(reader, path, "item_id"), schema.item_ids)
+    return settings | {"exclude_seen": not include_seen, "boost": settings["boost"] or None}
+
+
+def _for_output(rec: Recommender, rows: pd.DataFrame, shown: Mapping[str, str]) -> pd.DataFrame:
+    rows = rows.assign(**_item_columns(rec, rows["item_id"], shown))
+    # A new item may have a text id in a catalogue of integers, and a column has one type.
+    return rows if rec.schema.has_integer_item_ids else rows.astype({"item_id": str})
 
 
 def _listed(reader: Reader, path: Path, role: str) -> list[str]:

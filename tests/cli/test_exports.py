@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from indirect_rec import IndirectRecWarning
-from indirect_rec.cli import main, writing
+from indirect_rec.cli import base_models, main
 from indirect_rec.cli.errors import FileError
 from indirect_rec.cli.inputs import Reader
 
@@ -94,7 +94,7 @@ def test_an_archive_of_several_files_is_named(tmp_path):
 
 
 def test_a_row_for_each_variant_is_refused_before_training(file, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(writing, "train_als", lambda *_, **__: pytest.fail("It trained."))
+    monkeypatch.setattr(base_models, "train_als", lambda *_, **__: pytest.fail("It trained."))
     items = file("product_id,title,size\n1,Coat,S\n1,Coat,M\n2,Hat,S\n", "items.csv")
     events = file("user_id,item_id\n1,1\n2,2\n")
     assert main(["wrap", str(items), str(tmp_path / "rec"), "--interactions", str(events)]) == 1

@@ -1,0 +1,1 @@
+"""The HTTP service behind `indirect-rec serve`. docs/service.md describes it."""

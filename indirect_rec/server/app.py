@@ -1,0 +1,93 @@
+"""One worker's ASGI application."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
+from starlette.responses import PlainTextResponse
+
+from indirect_rec.errors import IndirectRecError
+from indirect_rec.server.folder import ServedFolder
+from indirect_rec.server.guard import Guard
+from indirect_rec.server.metrics import Metrics
+from indirect_rec.server.read_routes import add_read_routes
+from indirect_rec.server.replies import Health, Json, Refusal, refusal_for
+from indirect_rec.server.write_routes import add_write_routes
+from indirect_rec.server.writer import Writer
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "Bad input. Nothing was changed."},
+    503: {"model": Refusal, "description": "The folder can't take the write now. Send it again."},
+}
+
+
+class _StrictRequest(Request):
+    async def json(self) -> Any:
+        """Unlike Python's parser, this one refuses NaN, half a character and endless nesting."""
+        try:
+            return from_json(await self.body(), allow_inf_nan=False)
+        except ValueError as error:
+            raise HTTPException(400, f"The body is not JSON: {error}.") from None
+
+
+class _StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def strictly(request: Request) -> Response:
+            return await handle(_StrictRequest(request.scope, request.receive))
+
+        return strictly
+
+
+def make_app(path: Path, token: str | None, metrics: Metrics) -> FastAPI:
+    """Load the folder, start its writer, and return the application that serves it."""
+    folder = ServedFolder(path)
+    writer = Writer(folder)
+    app = FastAPI(
+        title="indirect-rec",
+        summary="Lists, scores and durable writes for one saved recommender.",
+        version="1",
+        responses=_REFUSALS,
+        exception_handlers=dict.fromkeys(
+            (IndirectRecError, RequestValidationError, HTTPException), refusal_for
+        ),
+        generate_unique_id_function=lambda route: route.name,
+        redirect_slashes=False,
+        redoc_url=None,
+    )
+    app.router.route_class = _StrictRoute
+    app.add_middleware(Guard, token=token, metrics=metrics)
+    add_read_routes(app.router, folder, metrics)
+    add_write_routes(app.router, folder, writer, metrics)
+    get = partial(app.get, tags=["Monitoring"])
+
+    @get("/health", response_model=Health)
+    async def health() -> Json:
+        """Whether the service is up. It needs no token."""
+        status = "stale" if writer.following else "read_only" if writer.writing else "ok"
+        return Json({"status": status, "version": folder.snapshot.version})
+
+    @get("/metrics", response_class=PlainTextResponse)
+    def prometheus_metrics() -> Response:
+        """All workers' metrics, for Prometheus."""
+        now = folder.snapshot
+        text = metrics.exposition(now.rec.summary(), now.version)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @get("/info", response_model=dict[str, Any])
+    def info() -> Json:
+        """What the recommender holds, and the settings that it chose."""
+        now = folder.snapshot
+        return Json({"version": now.version, **now.rec.summary().to_dict()})
+
+    return app

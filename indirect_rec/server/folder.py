@@ -1,0 +1,114 @@
+"""One worker's view of the folder: a snapshot to read, and a way to write durably."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from indirect_rec import storage
+from indirect_rec.errors import StorageError
+from indirect_rec.recommender import Recommender
+from indirect_rec.server.ids import IdReader
+from indirect_rec.server.warming import build_indexes
+from indirect_rec.serving.draft import Draft
+from indirect_rec.serving.live import Live
+from indirect_rec.storage.journal_file import JournalFile, Receipt
+from indirect_rec.storage.locking import with_lock
+from indirect_rec.wrapping.profiles import with_fresh_profiles
+
+APPEND_LOCK = "journal.lock"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What requests read. It holds only writes that are on disk, and it never changes."""
+
+    rec: Recommender
+    version: int
+    users: IdReader
+    items: IdReader
+    id_column: str
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """Writes to `rec`, and `receipts`, reach the disk together or not at all."""
+
+    rec: Recommender
+    receipts: list[Receipt]
+    find_receipt: Callable[[bytes], Receipt | None]
+
+
+class ServedFolder:
+    """Any thread may read `snapshot`. The methods are for one thread, the worker's writer."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._live = Live.of_folder(path, None, with_fresh_profiles)
+        self._rec = Recommender(self._live, time.time)
+        self._journal: JournalFile | None = None
+        self.snapshot = self._prepared()
+
+    def follow(self) -> None:
+        """Take in the other workers' writes, and any new version."""
+        if self._lags():
+            self._rec.refresh()
+            self._publish()
+
+    def transact(self, job: Callable[[Transaction], T]) -> T:
+        """Run `job` on the latest state, and flush its writes before anyone can read them.
+
+        Raises:
+            StorageError: The folder can't be read or written. The snapshot lacks the writes.
+        """
+
+        def alone() -> T:
+            journal = self.open_journal()
+            self.follow()
+            draft = Draft(self._live, journal)
+            transaction = Transaction(Recommender(draft, time.time), [], journal.receipt)
+            result = job(transaction)
+            draft.make_durable(transaction.receipts)
+            return result
+
+        checkout = self._live.head.checkout
+        if checkout and not storage.is_current(checkout):
+            self.follow()  # Loading a version is slow, and the other workers needn't wait for it.
+        try:
+            result = with_lock(self._path / APPEND_LOCK, alone, wait=True)
+        except OSError as error:
+            raise StorageError(
+                f"Can't write to {self._path}: {error}.", code="unwritable"
+            ) from None
+        self._publish()
+        return result
+
+    def open_journal(self) -> JournalFile:
+        """The connection to the journal, which is made on first use."""
+        if self._journal is None:
+            self._journal = JournalFile(self._path, "rwc")
+        return self._journal
+
+    def _lags(self) -> bool:
+        """A quicker look than `refresh` takes, as this connection stays open."""
+        (state, checkout, _, _), journal = self._live.head, self._journal
+        if journal is None or checkout is None:
+            return True
+        has_tail = journal.has_after(state.lineage.last_call(journal.writer))
+        return has_tail or not storage.is_current(checkout)
+
+    def _publish(self) -> None:
+        if self._rec.version != self.snapshot.version:
+            self.snapshot = self._prepared()
+        elif self._rec.state is not self.snapshot.rec.state:
+            self.snapshot = replace(self.snapshot, rec=self._rec.copy())
+
+    def _prepared(self) -> Snapshot:
+        rec, schema = self._rec.copy(), self._rec.schema
+        build_indexes(rec)
+        users, items = IdReader(schema.user_ids), IdReader(schema.item_ids)
+        return Snapshot(rec, self._rec.version, users, items, schema.id_column)

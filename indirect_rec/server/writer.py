@@ -1,0 +1,88 @@
+"""A worker's one writing thread. Writes that arrive during a flush share the next one."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from indirect_rec.errors import StorageError
+from indirect_rec.limits import MAX_BATCH, MAX_WAITING_WRITES
+from indirect_rec.server.folder import ServedFolder
+from indirect_rec.server.group import Observation, Write, apply_group
+from indirect_rec.server.logs import Trouble
+
+# Seconds between looks at the folder. Each look takes in all that came since the last as one
+# write, so looking more often would cost the readers more.
+FOLLOW_SECONDS = 0.2
+
+_Waiting = tuple[Write, "asyncio.Future[None]"]
+
+
+class Writer:
+    """Applies writes, and follows the folder while there are none.
+
+    Attributes:
+        writing: Whether the latest write failed to reach the disk.
+        following: Whether the latest look at the folder failed.
+    """
+
+    def __init__(self, folder: ServedFolder) -> None:
+        self._folder, self._queue = folder, SimpleQueue[_Waiting]()
+        self.writing, self.following = Trouble("Writing"), Trouble("Following the folder")
+        threading.Thread(target=self._run, name="writer", daemon=True).start()
+
+    async def submit(self, write: Write) -> None:
+        """Return once the write has its outcome, and is on disk if it was accepted."""
+        if self._queue.qsize() >= MAX_WAITING_WRITES:
+            raise StorageError(
+                f"{MAX_WAITING_WRITES:,} writes are waiting.",
+                "Send this one again shortly, and send events in batches.",
+                code="busy",
+            )
+        done = asyncio.get_running_loop().create_future()
+        self._queue.put((write, done))
+        await done
+
+    def _run(self) -> None:
+        with suppress(Exception), self.writing:
+            self._folder.open_journal()
+        due = time.monotonic()
+        while True:
+            if group := self._next_group(max(due - time.monotonic(), 0)):
+                self._commit([write for write, _ in group])
+                with suppress(RuntimeError):  # The loop has closed, as the worker is stopping.
+                    group[0][1].get_loop().call_soon_threadsafe(_wake, group)
+            if time.monotonic() >= due:
+                with suppress(Exception), self.following:
+                    self._folder.follow()
+                due = time.monotonic() + FOLLOW_SECONDS
+
+    def _next_group(self, timeout: float) -> list[_Waiting]:
+        group, size = list[_Waiting](), 0
+        with suppress(Empty):
+            while size < MAX_BATCH:
+                group.append(self._queue.get(not group, timeout))
+                change = group[-1][0].change
+                size += len(change.events) if isinstance(change, Observation) else 1
+        return group
+
+    def _commit(self, writes: list[Write]) -> None:
+        try:
+            self._folder.transact(partial(apply_group, writes))
+        except Exception as error:
+            self.writing.begin(error)
+            for write in writes:
+                write.outcome = error
+        else:
+            if any(isinstance(write.outcome, dict) and not write.is_retry for write in writes):
+                self.writing.end()
+
+
+def _wake(group: list[_Waiting]) -> None:
+    for _, done in group:
+        if not done.cancelled():
+            done.set_result(None)
