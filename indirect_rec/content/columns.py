@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.markup import without_markup
-from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Vocabulary, normalise_text
+from indirect_rec.content.terms import LABEL_SEPARATOR, Cut, Texts, Vocabulary, normalise_text
 from indirect_rec.data.cells import AmbiguousCell, is_blank, unread_rows
 from indirect_rec.data.labels import as_labels, spelled, unpacked
 from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.table import as_objects
 from indirect_rec.errors import ContentError, IndirectRecWarning, quoted
-from indirect_rec.numerics.kernels import OutIndexMatrix, OutMatrix, Times, compiled
+from indirect_rec.numerics.kernels import Times, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import Fields, part
 
@@ -79,7 +79,7 @@ class TermColumn(Column):
         return self.vocabularies[-1].cut == "ngrams"
 
     def encode(self, cells: Cells) -> list[Block]:
-        texts = self.texts(cells)
+        texts = Texts.of(self.texts(cells))
         return [vocabulary.encode(texts) for vocabulary in self.vocabularies]
 
     def texts(self, cells: Cells) -> list[str]:
@@ -133,13 +133,9 @@ class NumberColumn(Column):
         return [(False, BINS + BINS_TOUCHED)]
 
     def encode(self, cells: Cells) -> list[Block]:
-        values = self.spelling.read(cells)
+        values = np.ascontiguousarray(self.spelling.read(cells), np.float64)
         quantiles = np.interp(values, self.knots, self.quantiles)
-        quantiles[np.isnan(values)] = -1
-        shape = len(values), BINS_TOUCHED
-        bins, bumps = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-        _soft_bins(quantiles, bins, bumps)
-        return [SparseRows.from_padded(bins, bumps)]
+        return [SparseRows(*_soft_bins(values, quantiles))]
 
     def check(self, cells: Cells, is_new: bool) -> None:
         if cells.ndim == 1 and (cells.dtype != object or {*map(type, cells.tolist())} <= _NUMBERS):
@@ -164,14 +160,19 @@ class NumberColumn(Column):
 
 
 @compiled
-def _soft_bins(quantiles: Times, bins: OutIndexMatrix, bumps: OutMatrix) -> None:
+def _soft_bins(values: Times, quantiles: Times) -> tuple[Any, ...]:
     """A squared cosine over a whole period: it fades to zero, and always has the same length."""
-    for row, quantile in enumerate(quantiles):
-        place = quantile * (BINS - 1)
-        for step in range(BINS_TOUCHED if quantile >= 0 else 0):
-            bins[row, step] = int(place + 0.5) + step
-            angle = (bins[row, step] - BINS_TOUCHED // 2 - place) * np.pi / BINS_TOUCHED
-            bumps[row, step] = np.cos(angle) ** 2 / np.sqrt(3 * BINS_TOUCHED / 8)
+    indptr, size, room = np.empty(len(values) + 1, np.int64), 0, len(values) * BINS_TOUCHED
+    bins, bumps = np.empty(room, np.int32), np.empty(room, np.float32)
+    for row in range(len(values)):
+        indptr[row], place = size, quantiles[row] * (BINS - 1)
+        for step in range(BINS_TOUCHED if values[row] == values[row] else 0):
+            bins[size] = int(place + 0.5) + step
+            height = np.cos((bins[size] - BINS_TOUCHED // 2 - place) * np.pi / BINS_TOUCHED)
+            bumps[size] = height * height / np.sqrt(3 * BINS_TOUCHED / 8)
+            size += bumps[size] != 0
+    indptr[len(values)] = size
+    return indptr, bins[:size], bumps[:size]
 
 
 @part("vector_column", 2)

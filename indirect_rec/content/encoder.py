@@ -28,17 +28,10 @@ from indirect_rec.data.spelling import Spelling
 from indirect_rec.data.table import Table, as_objects
 from indirect_rec.data.times import TIME_COLUMNS, with_order_settled
 from indirect_rec.errors import ContentError, examples
-from indirect_rec.numerics.kernels import (
-    Indices,
-    Offsets,
-    OutIndices,
-    OutOffsets,
-    OutVector,
-    Vector,
-    compiled,
-)
+from indirect_rec.numerics.kernels import Offsets, OutMatrix, Vector, compiled
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 WAVE = 32 * CHUNK
@@ -204,28 +197,12 @@ class Encoder:
 
     def _encode(self, table: Table) -> Features:
         blocks, (sparse_edges, dense_edges) = self.blocks(table), self._edges
-        sizes = np.array(
-            [b.lengths if isinstance(b, SparseRows) else b.any(axis=1) for b in blocks]
-        )
-        # A missing column hands its weight to the others.
-        shares = (sizes > 0) * self.weights[:, None]
-        scales = np.sqrt(shares / np.maximum(shares.sum(axis=0), 1e-30))
-
         n_sparse = len(sparse_edges) - 1
-        indptr = offsets(sizes[:n_sparse].sum(axis=0))
-        sparse = SparseRows(
-            indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
-        )
-        dense, filled = np.empty((len(table), dense_edges[-1]), np.float32), indptr.copy()
-        for place, (block, scale) in enumerate(zip(blocks, scales, strict=True)):
-            if isinstance(block, SparseRows):
-                _append(
-                    *block.arrays, scale, sparse_edges[place], filled, sparse.indices, sparse.data
-                )
-            else:
-                start, stop = dense_edges[place - n_sparse :][:2]
-                dense[:, start:stop] = block * scale[:, None]
-        return Features(sparse, dense, sparse_edges, dense_edges)
+        dense = np.empty((len(table), dense_edges.item(-1)), np.float32)
+        if n_sparse < len(blocks):
+            np.concatenate(blocks[n_sparse:], axis=1, out=dense)  # type: ignore[arg-type]
+        joined = _joined(_Blocks(blocks[:n_sparse]), self.weights, sparse_edges, dense_edges, dense)
+        return Features(SparseRows(*joined), dense, sparse_edges, dense_edges)
 
 
 def _fit_column(name: str, kind: Any, cells: Cells) -> Column:
@@ -238,19 +215,43 @@ def _fit_column(name: str, kind: Any, cells: Cells) -> Column:
     return (Embedding() if kind == "embedding" else kind).fit(name, cells)
 
 
+@struct(sparse=tuple[SparseRows, ...])
+@dataclass(eq=False, repr=False)
+class _Blocks:
+    sparse: list[Any]
+
+
 @compiled
-def _append(
-    indptr: Offsets,
-    indices: Indices,
-    data: Vector,
-    scale: Vector,
-    first_column: int,
-    filled: OutOffsets,
-    out_indices: OutIndices,
-    out_data: OutVector,
-) -> None:
-    for row in range(len(scale)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            out_indices[filled[row]] = first_column + indices[entry]
-            out_data[filled[row]] = scale[row] * data[entry]
-            filled[row] += 1
+def _joined(
+    blocks: _Blocks, weights: Vector, sparse_edges: Offsets, dense_edges: Offsets, dense: OutMatrix
+) -> tuple[Rows, Rows, Floats]:
+    """Weigh the dense blocks in place, and the sparse ones into one run of rows."""
+    n_sparse, size = len(blocks.sparse), 0
+    for block in range(n_sparse):
+        size += len(blocks.sparse[block].indices)
+    indices, data = np.empty(size, np.int32), np.empty(size, np.float32)
+    indptr, shares = np.empty(len(dense) + 1, np.int64), np.empty(len(weights), np.float32)
+    indptr[0] = size = 0
+    for row in range(len(dense)):
+        total = np.float32(1e-30)  # A missing column hands its weight to the others.
+        for block in range(len(weights)):
+            is_given = False
+            if block < n_sparse:
+                is_given = blocks.sparse[block].indptr[row] < blocks.sparse[block].indptr[row + 1]
+            else:
+                for axis in range(dense_edges[block - n_sparse], dense_edges[block - n_sparse + 1]):
+                    is_given |= dense[row, axis] != 0
+            shares[block] = weights[block] if is_given else 0
+            total += shares[block]
+        for block in range(len(weights)):
+            scale = np.sqrt(shares[block] / total)
+            if block < n_sparse:
+                own = blocks.sparse[block]
+                for entry in range(own.indptr[row], own.indptr[row + 1]):
+                    indices[size] = sparse_edges[block] + own.indices[entry]
+                    data[size], size = scale * own.data[entry], size + 1
+            else:
+                for axis in range(dense_edges[block - n_sparse], dense_edges[block - n_sparse + 1]):
+                    dense[row, axis] *= scale
+        indptr[row + 1] = size
+    return indptr, indices[:size], data[:size]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +12,22 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.numerics.kernels import (
     IndexMatrix,
-    Indices,
     Matrix,
     Offsets,
     OutMatrix,
-    Vector,
+    OutVector,
     compiled,
+    first_at_least,
+    helper,
 )
+from indirect_rec.numerics.scratch import zero_floats
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 
 @part("features")
+@struct(sparse=SparseRows, dense=Matrix, sparse_edges=Offsets, dense_edges=Offsets)
 @dataclass(eq=False, repr=False)
 class Features:
     """A sparse half and a dense half, either of which may have no columns.
@@ -62,8 +67,8 @@ class Features:
 
     def block_shares(self, rows: Rows) -> Floats:
         """Each block's share of these items' content; zero where an item lacks the block."""
-        shares, edges = np.zeros((len(rows), self.n_blocks), np.float32), self.sparse_edges
-        _block_shares(*self.sparse.arrays, self.dense, edges, self.dense_edges, rows, shares)
+        shares = np.empty((len(rows), self.n_blocks), np.float32)
+        _block_shares(self, rows, shares)
         return shares
 
     def block_products(self, items: Features, rows: Rows) -> Floats:
@@ -72,85 +77,57 @@ class Features:
         Sparse blocks come first. A negative row gives zeros.
         """
         products = np.zeros((rows.size, self.n_blocks), np.float32)
-        _block_products(
-            *self.sparse.arrays,
-            self.dense,
-            *items.sparse.arrays,
-            items.dense,
-            self.sparse_edges,
-            self.dense_edges,
-            np.ascontiguousarray(rows, np.int32),
-            products,
-        )
+        spread = zero_floats(self.sparse_edges.item(-1))
+        _block_products(self, items, np.ascontiguousarray(rows, np.int32), spread, products)
         return products.reshape(*rows.shape, self.n_blocks)
 
 
+@helper
+def fill_shares(items: Any, row: Any, shares: Any) -> None:
+    sparse, edges, block = items.sparse, items.dense_edges, 0
+    for each in range(len(shares)):
+        shares[each] = 0
+    for entry in range(sparse.indptr[row], sparse.indptr[row + 1]):
+        while sparse.indices[entry] >= items.sparse_edges[block + 1]:
+            block += 1
+        shares[block] += sparse.data[entry] * sparse.data[entry]
+    for block in range(len(edges) - 1):
+        share = np.float32(0)
+        for axis in range(np.uint64(edges[block]), np.uint64(edges[block + 1])):
+            share += items.dense[row, axis] * items.dense[row, axis]
+        shares[len(items.sparse_edges) - 1 + block] = share
+
+
 @compiled
-def _block_shares(
-    indptr: Offsets,
-    indices: Indices,
-    data: Vector,
-    dense: Matrix,
-    sparse_edges: Offsets,
-    dense_edges: Offsets,
-    rows: Offsets,
-    shares: OutMatrix,
-) -> None:
-    for place, row in enumerate(rows):
-        block = 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            while indices[entry] >= sparse_edges[block + 1]:
-                block += 1
-            shares[place, block] += data[entry] ** 2
-        for block in range(len(dense_edges) - 1):
-            for axis in range(dense_edges[block], dense_edges[block + 1]):
-                shares[place, len(sparse_edges) - 1 + block] += dense[row, axis] ** 2
+def _block_shares(items: Features, rows: Offsets, shares: OutMatrix) -> None:
+    for place in range(len(rows)):
+        fill_shares(items, rows[place], shares[place])
 
 
 @compiled
 def _block_products(
-    indptr: Offsets,
-    indices: Indices,
-    data: Vector,
-    dense: Matrix,
-    item_indptr: Offsets,
-    item_indices: Indices,
-    item_data: Vector,
-    item_dense: Matrix,
-    sparse_edges: Offsets,
-    dense_edges: Offsets,
-    rows: IndexMatrix,
-    products: OutMatrix,
+    queries: Features, items: Features, rows: IndexMatrix, spread: OutVector, products: OutMatrix
 ) -> None:
-    size = 1024
+    own, others, edges = queries.sparse, items.sparse, items.sparse_edges
+    indptr, terms, weights, axes = others.indptr, others.indices, others.data, items.dense_edges
     for query in range(len(rows)):
-        while size < 32 * (indptr[query + 1] - indptr[query]):
-            size *= 2
-    # A hash table of the query's terms, kept nearly empty so that a miss is one look.
-    terms, weights = np.full(size, -1, np.int32), np.zeros(size, np.float32)
-    blocks, last = np.zeros(size, np.int32), np.uint32(size - 1)
-    for query in range(len(rows)):
-        terms[:], block = -1, 0
-        for entry in range(indptr[query], indptr[query + 1]):
-            while indices[entry] >= sparse_edges[block + 1]:
-                block += 1
-            slot = np.uint32(indices[entry]) & last
-            while terms[slot] >= 0:
-                slot = (slot + np.uint32(1)) & last
-            terms[slot], weights[slot], blocks[slot] = indices[entry], data[entry], block
+        for entry in range(own.indptr[query], own.indptr[query + 1]):
+            spread[own.indices[entry]] = own.data[entry]
         for place in range(rows.shape[1]):
             item, pair = rows[query, place], query * rows.shape[1] + place
             if item < 0:
                 continue
-            for held in range(np.uint64(item_indptr[item]), np.uint64(item_indptr[item + 1])):
-                slot = np.uint32(item_indices[held]) & last
-                while terms[slot] >= 0:
-                    if terms[slot] == item_indices[held]:
-                        products[pair, blocks[slot]] += weights[slot] * item_data[held]
-                        break
-                    slot = (slot + np.uint32(1)) & last
-            for block in range(len(dense_edges) - 1):
+            start = indptr[item]
+            for block in range(len(edges) - 1):
+                stop = start + first_at_least(terms[start : indptr[item + 1]], edges[block + 1])
                 product = np.float32(0)
-                for axis in range(np.uint64(dense_edges[block]), np.uint64(dense_edges[block + 1])):
-                    product += dense[query, axis] * item_dense[item, axis]
-                products[pair, len(sparse_edges) - 1 + block] = product
+                for held in range(np.uint64(start), np.uint64(stop)):
+                    product += spread[np.uint32(terms[held])] * weights[held]
+                products[pair, block], start = product, stop
+            for block in range(len(axes) - 1):
+                product = np.float32(0)
+                for axis in range(np.uint64(axes[block]), np.uint64(axes[block + 1])):
+                    product += queries.dense[query, axis] * items.dense[item, axis]
+                products[pair, len(edges) - 1 + block] = product
+        for entry in range(own.indptr[query], own.indptr[query + 1]):
+            spread[own.indices[entry]] = 0

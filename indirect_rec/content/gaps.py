@@ -7,13 +7,13 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from indirect_rec.arrays import Floats
 from indirect_rec.content.encoder import Encoder
-from indirect_rec.content.features import Features
+from indirect_rec.content.features import Features, fill_shares
 from indirect_rec.content.kinds import NEVER_CONTENT
 from indirect_rec.data.table import Table
 from indirect_rec.data.times import TIME_COLUMNS
 from indirect_rec.errors import IndirectRecWarning, examples
+from indirect_rec.numerics.kernels import OutVector, compiled
 from indirect_rec.numerics.sparse import SparseRows
 
 SAMPLE = 128
@@ -24,17 +24,26 @@ MOST, MUCH = 0.5, 0.1
 BY_CHANCE = 0.01
 
 
-def comparable_shares(items: Features, known: Features, donors: SparseRows) -> Floats | float:
-    """The share of its donors' content that each item has something to compare with.
+@compiled
+def scale_by_comparable(
+    items: Features, known: Features, donors: SparseRows, confidence: OutVector
+) -> None:
+    """Scale by the share of its donors' content that each item has something to compare with.
 
-    Confidence is scaled by it: a close match on a category says little without the title.
+    A close match on a category says little without the title.
     """
-    own = items.block_shares(np.arange(len(items)))
-    if np.count_nonzero(own) == own.size:
-        return 1.0
-    theirs, owners = known.block_shares(donors.indices.astype(np.int64)), donors.owners
-    unmatched = np.einsum("ij,ij,i->i", theirs, own[owners] == 0, donors.data)
-    return np.maximum(1 - np.bincount(owners, unmatched, len(items)), 0, dtype=np.float32)
+    n_blocks = len(items.sparse_edges) + len(items.dense_edges) - 2
+    own, theirs = np.empty(n_blocks, np.float32), np.empty(n_blocks, np.float32)
+    for item in range(len(confidence)):
+        fill_shares(items, item, own)
+        share, is_whole = 1.0, True
+        for block in range(n_blocks):
+            is_whole &= own[block] != 0
+        for entry in range(donors.indptr[item], 0 if is_whole else donors.indptr[item + 1]):
+            fill_shares(known, np.int64(donors.indices[entry]), theirs)
+            for block in range(n_blocks):
+                share -= donors.data[entry] * theirs[block] * (own[block] == 0)
+        confidence[item] *= share if share > 0 else 0
 
 
 def warn_of_gaps(records: Table, encoder: Encoder, known: Features) -> None:

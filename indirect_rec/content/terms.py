@@ -6,7 +6,7 @@ import encodings.utf_32_le  # noqa: F401 - or a first call imports it, which a f
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,15 @@ from indirect_rec.numerics.kernels import (
     Bytes,
     Hashes,
     Indices,
-    OutHashes,
-    OutIndices,
+    Offsets,
     OutOffsets,
-    OutVector,
     Vector,
     compiled,
     helper,
 )
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part, renamed
 
 Cut = Literal["words", "ngrams", "labels"]
@@ -58,6 +57,7 @@ def normalise_text(text: str) -> str:
 
 
 @part("vocabulary", 2, {1: renamed(rarity="idf")})
+@struct(hashes=Hashes, idf=Vector, directory=Indices, shift=int)
 @dataclass(eq=False, repr=False)
 class Vocabulary:
     """The terms of the known items, and each one's inverse document frequency."""
@@ -69,14 +69,14 @@ class Vocabulary:
     @classmethod
     def fit(cls, texts: list[str], cut: Cut) -> Vocabulary:
         def distinct(chunk: slice) -> NDArray[np.uint64]:
-            return pd.unique(_cut(texts[chunk], cut)[1])
+            return pd.unique(Texts.of(texts[chunk]).cut(cut)[1])
 
         found = in_chunks(distinct, len(texts), CHUNK, "Reading text")
         hashes = np.sort(pd.unique(np.concatenate(found)))
         flat = cls(cut, hashes, np.ones(len(hashes) + 1, np.float32))
         holders = np.zeros(len(hashes) + 1, np.int64)
         for start in range(0, len(texts), 16 * CHUNK):
-            terms = flat.encode(texts[start : start + 16 * CHUNK]).indices
+            terms = flat.encode(Texts.of(texts[start : start + 16 * CHUNK])).indices
             holders += np.bincount(terms, minlength=len(holders))
         idf = 1 + np.log((1 + len(texts)) / (1 + holders.clip(1)))
         return cls(cut, hashes, idf.astype(np.float32))
@@ -86,27 +86,35 @@ class Vocabulary:
         return len(self.hashes) + UNSEEN_COLUMNS
 
     @lazy
-    def _directory(self) -> Rows:
+    def directory(self) -> Rows:
         """Where the hashes with each value of the leading bits start."""
-        bits = max(len(self.hashes).bit_length(), 1)
-        leading = (self.hashes >> np.uint64(64 - bits)).astype(np.int64)
-        return offsets(np.bincount(leading, minlength=1 << bits)).astype(np.int32)
+        leading = (self.hashes >> np.uint64(self.shift)).astype(np.int64)
+        return offsets(np.bincount(leading, minlength=1 << 64 - self.shift)).astype(np.int32)
 
-    def encode(self, texts: list[str]) -> SparseRows:
-        """Unit-length rows of sublinear term frequency times IDF, from folded texts."""
-        indptr, hashes = _cut(texts, self.cut)
-        columns, values = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.float32)
-        shift = 65 - (len(self._directory) - 1).bit_length()
-        _weigh(indptr, hashes, self.hashes, self._directory, shift, self.idf, columns, values)
-        return SparseRows(indptr, columns[: indptr[-1]], values[: indptr[-1]])
+    @property
+    def shift(self) -> int:
+        return 64 - max(len(self.hashes).bit_length(), 1)
+
+    def encode(self, texts: Texts) -> SparseRows:
+        """Unit-length rows of sublinear term frequency times IDF."""
+        return SparseRows(*_weighed(*texts.cut(self.cut), self))
 
 
-def _cut(texts: list[str], cut: Cut) -> tuple[Rows, NDArray[np.uint64]]:
-    characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
-    indptr = offsets(np.fromiter(map(len, texts), np.int64, len(texts)))
-    hashes = np.empty(3 * len(characters), np.uint64)
-    _hash_terms(characters, _character_classes(cut == "labels"), cut == "ngrams", indptr, hashes)
-    return indptr, hashes[: indptr[-1]]
+class Texts(NamedTuple):
+    """Folded texts, end to end."""
+
+    characters: Rows
+    lengths: Rows
+
+    @classmethod
+    def of(cls, texts: list[str]) -> Texts:
+        characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
+        return cls(characters, np.fromiter(map(len, texts), np.int64, len(texts)))
+
+    def cut(self, cut: Cut) -> tuple[Rows, NDArray[np.uint64]]:
+        """Where each text's terms start, and their hashes."""
+        classes = _character_classes(cut == "labels")
+        return _hashed_terms(self.characters, self.lengths, classes, cut == "ngrams")
 
 
 @cache
@@ -135,26 +143,25 @@ def _class_of(classes: Any, character: int) -> Any:
 
 
 @compiled
-def _hash_terms(
-    text: Indices, classes: Bytes, ngrams: bool, indptr: OutOffsets, hashes: OutHashes
-) -> None:
-    """Hash each word, or its n-grams. Unspaced scripts give each character and each pair.
-
-    `indptr` comes in counting characters, and goes out counting terms.
-    """
-    at = count = 0
-    for row in range(1, len(indptr)):
-        while at < indptr[row]:
+def _hashed_terms(
+    text: Indices, lengths: Offsets, classes: Bytes, ngrams: bool
+) -> tuple[Rows, Any]:
+    """Hash each word, or its n-grams. Unspaced scripts give each character and each pair."""
+    indptr, hashes = np.empty(len(lengths) + 1, np.int64), np.empty(3 * len(text), np.uint64)
+    indptr[0] = at = count = end = 0
+    for row in range(len(lengths)):
+        end += lengths[row]
+        while at < end:
             kind, stop = _class_of(classes, text[at]), at + 1
             if kind == _UNSPACED:
                 hashes[count] = _extend(_HASH_START, text[at])
                 count += 1
-                if stop < indptr[row] and _class_of(classes, text[stop]) == _UNSPACED:
+                if stop < end and _class_of(classes, text[stop]) == _UNSPACED:
                     hashes[count] = _extend(hashes[count - 1], text[stop])
                     count += 1
             elif kind == _LETTER:
                 word = _extend(_HASH_START, text[at])
-                while stop < indptr[row] and _class_of(classes, text[stop]) == _LETTER:
+                while stop < end and _class_of(classes, text[stop]) == _LETTER:
                     word = _extend(word, text[stop])
                     stop += 1
                 if not ngrams:
@@ -169,26 +176,22 @@ def _hash_terms(
                             hashes[count] = ngram
                             count += 1
             at = stop
-        indptr[row] = count
+        indptr[row + 1] = count
+    return indptr, hashes[:count]
 
 
 @compiled
-def _weigh(
-    indptr: OutOffsets,
-    hashes: Hashes,
-    vocabulary: Hashes,
-    directory: Indices,
-    shift: int,
-    idf: Vector,
-    columns: OutIndices,
-    values: OutVector,
-) -> None:
+def _weighed(indptr: OutOffsets, hashes: Hashes, known: Vocabulary) -> tuple[Rows, Rows, Floats]:
     """Count each row's terms and weigh them. `indptr` goes out counting distinct terms."""
+    vocabulary, directory, shift, idf = known.hashes, known.directory, known.shift, known.idf
+    columns, values = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.float32)
     size, start, count = 64, 0, 0
     for row in range(1, len(indptr)):
         while size < 4 * (indptr[row] - indptr[row - 1]):
             size *= 2
-    entry_at = np.full(size, -1, np.int64)  # A hash table; entries of earlier rows are free.
+    entry_at = np.empty(size, np.int64)  # A hash table; entries of earlier rows are free.
+    for slot in range(size):
+        entry_at[slot] = -1
     for row in range(1, len(indptr)):
         first = count
         for hashed in hashes[start : indptr[row]]:
@@ -212,3 +215,4 @@ def _weigh(
         for entry in range(first, count):
             values[entry] /= np.sqrt(length)
         start, indptr[row] = indptr[row], count
+    return indptr, columns[:count], values[:count]

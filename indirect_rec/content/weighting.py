@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.columns import Block
+from indirect_rec.numerics.kernels import Matrix, OutMatrix, OutVector, Vector, compiled
 from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.numerics.statistics import is_clear_gain
 from indirect_rec.parts import part
@@ -36,17 +37,23 @@ class SimilarityKernel:
     ridge: float = 1.0
 
     def __call__(self, cosines: Floats) -> Floats:
-        similarity = cosines * self.cube
-        similarity += self.square
-        similarity *= cosines
-        similarity += self.linear
-        similarity *= cosines
+        similarity = np.empty(cosines.shape, np.float32)
+        flat = np.ascontiguousarray(cosines, np.float32).ravel()
+        _polynomial(flat, self.linear, self.square, self.cube, similarity.ravel())
         return similarity
 
     @property
     def sharpness(self) -> float:
         """The mean power, from 1 to 3."""
         return self.linear + 2 * self.square + 3 * self.cube
+
+
+@compiled
+def _polynomial(cosines: Vector, linear: float, square: float, cube: float, out: OutVector) -> None:
+    first, second, third = np.float32(linear), np.float32(square), np.float32(cube)
+    for place in range(len(out)):
+        cosine = cosines[place]
+        out[place] = ((third * cosine + second) * cosine + first) * cosine
 
 
 class Similarity(NamedTuple):
@@ -79,7 +86,7 @@ def tune_similarity(blocks: list[Block], vectors: Floats) -> Similarity:
         momentum += 0.5 * (gradient - momentum)
         variance += (gradient**2 - variance) / step
         settings -= STEP_SIZE * momentum / (1 - 0.5**step) / (np.sqrt(variance) + PENALTY)
-        errors, gradient = _errors_and_gradient(settings, cosines, targets)
+        errors, gradient = _errors_and_gradient(settings, cosines, targets, step < STEPS)
     if not is_clear_gain(default_errors - errors):
         return Similarity(errors=default_errors)
     return Similarity(*_unpack(settings), errors)
@@ -96,32 +103,56 @@ def _unpack(settings: Floats) -> tuple[Floats, SimilarityKernel]:
     return ratios[:-4].astype(np.float32), SimilarityKernel(linear, square, cube, float(ratios[-1]))
 
 
-def _errors_and_gradient(settings: Floats, by_block: Floats, targets: Floats) -> tuple[Any, Any]:
+def _errors_and_gradient(
+    settings: Floats, by_block: Floats, targets: Floats, with_gradient: bool = True
+) -> tuple[Any, Any]:
     weights, kernel = _unpack(settings)
     present = np.einsum("bii->bi", by_block)
     totals = np.maximum(weights @ present, 1e-12)
-    scales = np.outer(totals**-0.5, totals**-0.5)
-    cosines = np.tensordot(weights, by_block, 1) * scales
+    scales = np.asarray(totals**-0.5, np.float32)
+    cosines = np.tensordot(weights, by_block, 1)
+    cosines *= scales[:, None]
+    cosines *= scales
     similarity = kernel(cosines)
+    similarity.flat[:: len(cosines) + 1] += kernel.ridge
 
-    factor = lapack.spotrf(similarity + kernel.ridge * np.eye(len(cosines), dtype=np.float32))[0]
-    inverse = lapack.spotri(factor)[0]
-    inverse += np.triu(inverse, 1).T
-    diagonal, solved = inverse.diagonal()[:, None], inverse @ targets
+    factor = lapack.spotrf(similarity.T, lower=True, overwrite_a=True)[0]
+    inverse = lapack.spotri(factor, lower=True, overwrite_c=True)[0].T
+    diagonal = inverse.diagonal()[:, None].copy()
+    inverse = inverse + inverse.T
+    inverse.flat[:: len(cosines) + 1] = diagonal
+    solved = inverse @ targets
     residuals = solved / diagonal
     errors = (residuals**2).sum(axis=1)
+    if not with_gradient:
+        return errors, None
 
     # The gradient with respect to each similarity, then the chain rule back to the settings.
-    half = inverse * np.sqrt(errors[:, None] / diagonal)
-    cross = inverse @ (residuals / diagonal) @ solved.T
-    by_similarity = 2 * (half.T @ half) - cross - cross.T
-    squares = cosines * cosines
-    by_cosine = by_similarity * (
-        kernel.linear + 2 * kernel.square * cosines + 3 * kernel.cube * squares
-    )
-    by_total = np.einsum("ij,ij->i", by_cosine, cosines) / totals
-    by_weight = weights * (np.tensordot(by_block, by_cosine * scales, 2) - present @ by_total)
+    pulled = inverse @ (residuals / diagonal)
+    inverse *= np.sqrt(2 * errors[:, None] / diagonal)
+    slopes = inverse.T @ inverse
+    slopes -= np.hstack([pulled, solved]) @ np.hstack([solved, pulled]).T
     shares = np.array([kernel.linear, kernel.square, kernel.cube])
-    by_power = np.array([np.vdot(by_similarity, c) for c in (cosines, squares, squares * cosines)])
-    by_ridge = kernel.ridge * np.trace(by_similarity)
+    by_ridge, by_powers = kernel.ridge * np.trace(slopes), np.empty((len(cosines), 3), np.float32)
+    _chain_rule(cosines, shares.astype(np.float32), scales, slopes, by_powers)
+    by_total, by_power = by_powers @ (shares * (1, 2, 3)) / totals, by_powers.sum(0, dtype=float)
+    by_weight = weights * (np.tensordot(by_block, slopes, 2) - present @ by_total)
     return errors, np.r_[by_weight, shares * (by_power - shares @ by_power), by_ridge]
+
+
+@compiled
+def _chain_rule(
+    cosines: Matrix, shares: Vector, scales: Vector, slopes: OutMatrix, by_powers: OutMatrix
+) -> None:
+    """Turn slopes by similarity into those by unscaled cosine, and sum each row's by power."""
+    linear, square, cube = shares[0], np.float32(2) * shares[1], np.float32(3) * shares[2]
+    for row in range(len(cosines)):
+        first = second = third = np.float32(0)
+        for column in range(len(cosines)):
+            cosine, slope = cosines[row, column], slopes[row, column]
+            first += slope * cosine
+            second += slope * cosine * cosine
+            third += slope * cosine * cosine * cosine
+            steepness = (cube * cosine + square) * cosine + linear
+            slopes[row, column] = slope * steepness * scales[row] * scales[column]
+        by_powers[row, 0], by_powers[row, 1], by_powers[row, 2] = first, second, third

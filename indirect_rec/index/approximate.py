@@ -20,17 +20,14 @@ from indirect_rec.content.features import Features
 from indirect_rec.extras import import_extra
 from indirect_rec.index.exact import ExactIndex, Index, Neighbours, nearest
 from indirect_rec.numerics.kernels import (
-    Indices,
-    Offsets,
     OutIndexMatrix,
-    OutMatrix,
     OutVector,
-    Vector,
     compiled,
-    replace_worst,
 )
-from indirect_rec.numerics.ranking import LEVELS, likely_floor
-from indirect_rec.numerics.sparse import posting_span
+from indirect_rec.numerics.ranking import best_entries
+from indirect_rec.numerics.scratch import zero_floats
+from indirect_rec.numerics.selection import entry_of, pruned, row_of, sort_best
+from indirect_rec.numerics.sparse import Postings, SparseRows, posting_span
 from indirect_rec.parts import part
 
 SKETCH_WIDTH = 256
@@ -76,10 +73,8 @@ class PrunedIndex(ApproximateIndex):
         return cls(exact, 1)
 
     def shortlist(self, queries: Features, size: int) -> Rows:
-        rows = np.full((len(queries), size), -1, np.int32)
-        sums = np.zeros(len(self.full.items), np.float32)
-        best, budget = np.zeros(rows.shape, np.float32), self.effort * self.POSTINGS
-        _shortlist(*queries.sparse.arrays, *self.full.postings.arrays, budget, sums, best, rows)
+        rows, sums = np.empty((len(queries), size), np.int32), zero_floats(len(self.full.items))
+        _shortlist(queries.sparse, self.full.postings, self.effort * self.POSTINGS, sums, rows)
         return rows
 
 
@@ -176,38 +171,38 @@ def _searchable(items: Features) -> tuple[Rows, Floats]:
 
 @compiled
 def _shortlist(
-    indptr: Offsets,
-    indices: Indices,
-    data: Vector,
-    keys: Indices,
-    starts: Offsets,
-    items: Indices,
-    values: Vector,
-    budget: int,
-    sums: OutVector,
-    best: OutMatrix,
-    rows: OutIndexMatrix,
+    queries: SparseRows, postings: Postings, budget: int, sums: OutVector, rows: OutIndexMatrix
 ) -> None:
+    starts, items, values = postings.columns.indptr, postings.columns.indices, postings.columns.data
     touched, found = np.empty(budget + 1, np.int32), np.empty(budget, np.float32)
-    counts = np.empty(LEVELS + 1, np.int32)
     for query in range(len(rows)):
-        count, left, read_up_to = 0, budget, 0
-        while left > 0 and read_up_to < len(sums):  # Each pass reads lists twice as long.
-            longest = max(2 * read_up_to, 256)
-            for entry in range(indptr[query], indptr[query + 1]):
-                start, stop = posting_span(keys, starts, indices[entry])
-                length: Any = np.int64(stop - start)
-                if read_up_to < length <= longest:
-                    for posting in range(start, start + np.uint64(min(length, left))):
-                        item = np.uint32(items[posting])
-                        touched[count] = item
-                        count += sums[item] == 0
-                        sums[item] += data[entry] * values[posting]
-                    left -= min(length, left)
-            read_up_to = longest
+        first, n_terms = queries.indptr[query], queries.indptr[query + 1] - queries.indptr[query]
+        order = np.empty(n_terms, np.int64)
+        for term in range(n_terms):
+            start, stop = posting_span(postings.keys, starts, queries.indices[first + term])
+            worth = queries.data[first + term] ** 4 / (np.int64(stop - start) + 1)
+            order[term] = entry_of(np.float32(worth), term)
+        count: Any = np.int64(0)
+        left: Any = budget
+        for term in range(sort_best(order, n_terms, n_terms)):
+            entry = first + row_of(order[term])
+            start, stop = posting_span(postings.keys, starts, queries.indices[entry])
+            length: Any = np.int64(stop - start)
+            weight = queries.data[entry]
+            if length > left and count >= rows.shape[1]:
+                continue
+            length = length if length < left else left
+            for posting in range(start, start + np.uint64(length)):
+                item = np.uint32(items[posting])
+                touched[count] = item
+                count += sums[item] == 0
+                sums[item] += weight * values[posting]
+            left -= length
         for place in range(count):
-            found[place], sums[touched[place]] = sums[touched[place]], 0
-        floor = likely_floor(found[:count], rows.shape[1], counts)
-        for place in range(count):
-            if found[place] >= floor and found[place] > best[query, 0]:
-                replace_worst(best, rows, query, rows.shape[1], found[place], touched[place])
+            item = np.uint32(touched[place])
+            found[place], sums[item] = sums[item], 0
+        best, size = best_entries(found[:count], rows.shape[1], np.float32(0))
+        if size > rows.shape[1]:
+            pruned(best, size, rows.shape[1])
+        for slot in range(rows.shape[1]):
+            rows[query, slot] = touched[row_of(best[slot])] if slot < size else -1

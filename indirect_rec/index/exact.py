@@ -73,14 +73,13 @@ class ExactIndex(Index):
         return cosines
 
     def search(self, queries: Features, k: int) -> Neighbours:
-        step = max(MAX_CELLS // len(self.items), 1)
+        if len(queries) <= (step := max(MAX_CELLS // len(self.items), 1)):
+            return nearest(self.cosines(queries), k)
         found = [
             nearest(self.cosines(queries.take(slice(start, start + step))), k)
-            for start in range(0, max(len(queries), 1), step)
+            for start in range(0, len(queries), step)
         ]
-        return (
-            found[0] if len(found) == 1 else Neighbours(*map(np.vstack, zip(*found, strict=True)))
-        )
+        return Neighbours(*map(np.vstack, zip(*found, strict=True)))
 
 
 def nearest(cosines: Floats, k: int) -> Neighbours:

@@ -11,6 +11,7 @@ import numpy as np
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.kernels import IndexMatrix, Matrix, compiled
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part, renamed
 
@@ -46,17 +47,18 @@ class Estimates:
         history: SparseRows | None = None,
     ) -> Estimates:
         """Fill in the neighbours and the confidence from the items' nearest donors."""
-        rows, similarity = nearest.first(NEIGHBOUR_DONORS)
-        weights = similarity**NEIGHBOUR_SHARPNESS
-        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-        confidence = (similarity[:, 0] + similarity.sum(axis=1) / similarity.shape[1]) / 2
+        given = (
+            np.ascontiguousarray(nearest.rows, np.int32),
+            np.ascontiguousarray(nearest.similarity, np.float32),
+        )
+        indptr, donors, weights, confidence = _neighbours_and_confidence(*given)
         nothing = SparseRows.empty(len(vectors))
         return cls(
             np.ascontiguousarray(vectors, np.float32),
             nothing if borrowed is None else borrowed,
             nothing if history is None else history,
-            SparseRows.from_padded(rows, weights),
-            np.minimum(confidence, 1),
+            SparseRows(indptr, donors, weights),
+            confidence,
         )
 
     def __len__(self) -> int:
@@ -79,6 +81,26 @@ class Estimates:
             SparseRows.stack([piece.neighbours for piece in pieces]),
             np.concatenate([piece.confidence for piece in pieces]),
         )
+
+
+@compiled
+def _neighbours_and_confidence(rows: IndexMatrix, similarity: Matrix) -> tuple[Any, ...]:
+    n, k = len(rows), min(NEIGHBOUR_DONORS, rows.shape[1])
+    indptr, confidence, size = np.empty(n + 1, np.int64), np.empty(n, np.float32), 0
+    donors, weights = np.empty(n * k, np.int32), np.empty(n * k, np.float32)
+    for item in range(n):
+        indptr[item], mean, total = size, 0.0, 0.0
+        for rank in range(k):
+            donors[size] = rows[item, rank]
+            weights[size] = similarity[item, rank] ** NEIGHBOUR_SHARPNESS
+            mean, total = mean + similarity[item, rank] / k, total + weights[size]
+            size += weights[size] != 0
+        for entry in range(indptr[item], size):
+            weights[entry] /= total
+        both = (similarity[item, 0] + mean) / 2
+        confidence[item] = both if both < 1 else 1
+    indptr[n] = size
+    return indptr, donors[:size], weights[:size], confidence
 
 
 class Limits(NamedTuple):
@@ -120,7 +142,7 @@ def around_anchor(base: ModelView, own: Floats) -> Floats:
 def damp(total: Any) -> Any:
     """Linear while `total` is small, then a square root: a tenth like adds less than a first."""
     one = np.float32(1)
-    return np.copysign(np.sqrt(one + np.abs(total)) - one, total)
+    return total / (np.sqrt(one + np.abs(total)) + one)
 
 
 def widened(vectors: Floats, width: int) -> Floats:

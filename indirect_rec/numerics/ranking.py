@@ -7,17 +7,9 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.numerics.kernels import (
-    Matrix,
-    OutIndexMatrix,
-    OutMatrix,
-    compiled,
-    helper,
-    replace_worst,
-    sort_heaps,
-)
-
-LEVELS = 1024  # of the histogram in `likely_floor`
+from indirect_rec.numerics.kernels import Matrix, compiled, helper
+from indirect_rec.numerics.lanes import LANES, above, load, lowest_bit
+from indirect_rec.numerics.selection import entry_of, pruned, row_of, score_of, sort_best
 
 
 def top_n(
@@ -30,12 +22,7 @@ def top_n(
     >>> top_n(np.array([[0.5, 2.0, -np.inf]]), 3)[0].tolist()
     [[1, 0, -1]]
     """
-    columns = np.full((len(scores), n), padding, np.int32)
-    values = np.full(columns.shape, floor, np.float32)
-    if n:
-        _select(np.ascontiguousarray(scores, np.float32), values, columns)
-        sort_heaps(values, columns)
-    return columns, values
+    return _top_n(np.ascontiguousarray(scores, np.float32), n, float(floor), padding)
 
 
 def discount(ranks: Any) -> Floats:
@@ -55,28 +42,44 @@ def ndcg_of_hits(hits: Floats, n_relevant: Rows) -> Floats:
     return hits @ discount(np.arange(hits.shape[1])) / ideal_dcg(n_relevant, hits.shape[1])
 
 
-@helper
-def likely_floor(scores: Any, k: int, counts: Any) -> Any:
-    """A score from 0 to 1 that at least k entries reach, or else zero; read off a histogram."""
-    counts[:] = 0
-    # In a long row a part holds enough entries; any k of them bound the k-th largest.
-    for score in scores[: max(32 * k, len(scores) // 8)]:
-        if score > 0:
-            counts[np.uint32(min(score, np.float32(1)) * np.float32(LEVELS))] += 1
-    level, reached = LEVELS + 1, 0
-    while level > 0 and reached < k:
-        level -= 1
-        reached += counts[level]
-    return np.float32(level / LEVELS)
-
-
 @compiled
-def _select(scores: Matrix, best: OutMatrix, columns: OutIndexMatrix) -> None:
-    k, counts = best.shape[1], np.empty(LEVELS + 1, np.int32)
-    for row in range(len(scores)):
-        floor = likely_floor(scores[row], k, counts)
-        floor = floor if floor > 0 else np.float32(-np.inf)
-        for column in range(scores.shape[1]):
-            score = scores[row, column]
-            if score >= floor and score > best[row, 0]:
-                replace_worst(best, columns, row, k, score, column)
+def _top_n(scores: Matrix, n: int, floor: float, padding: int) -> tuple[Rows, Floats]:
+    columns, values = np.empty((len(scores), n), np.int32), np.empty((len(scores), n), np.float32)
+    for row in range(len(scores) if n else 0):
+        entries, size = best_entries(scores[row], n, np.float32(floor))
+        size = sort_best(entries, size, n)
+        for slot in range(n):
+            columns[row, slot] = row_of(entries[slot]) if slot < size else padding
+            values[row, slot] = score_of(entries[slot]) if slot < size else np.float32(floor)
+    return columns, values
+
+
+@helper
+def best_entries(scores: Any, n: Any, floor: Any) -> tuple[Any, Any]:
+    """A buffer, and how many entries it holds. Among them are the best `n` above the floor."""
+    # Of the maxima of some groups, the n-th is a floor that few scores besides the best reach.
+    n_groups = (3 * n // LANES + 1) * LANES
+    entries, maxima = np.empty(n_groups + LANES, np.int64), np.empty(n_groups, np.float32)
+    if len(scores) >= 2 * n_groups:
+        for group in range(n_groups):
+            maxima[group] = floor
+        for first in range(0, len(scores), n_groups):
+            some = scores[first : first + n_groups]
+            for group in range(len(some)):
+                maxima[group] = some[group] if some[group] > maxima[group] else maxima[group]
+        for group in range(n_groups):
+            entries[group] = entry_of(maxima[group], np.int64(group))
+        just_below = pruned(entries, n_groups, n)
+        just_below -= np.float32(1e-6) * abs(just_below) + np.float32(1e-30)
+        floor = just_below if just_below > floor else floor
+    size: Any = np.int64(0)
+    for first in range(0, len(scores), LANES):
+        is_whole = first + LANES <= len(scores)
+        better = above(load(scores, first), floor) if is_whole else (1 << len(scores) - first) - 1
+        while better:
+            column, better = first + lowest_bit(better), better & (better - 1)
+            entries[size] = entry_of(scores[column], column)
+            size += scores[column] > floor
+        if size >= n_groups:
+            floor, size = pruned(entries, size, n), n
+    return entries, size

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from indirect_rec.arrays import Floats, Mask, Rows, Sparse
 from indirect_rec.numerics.kernels import (
+    IndexMatrix,
     Indices,
     Matrix,
     Offsets,
@@ -56,10 +57,8 @@ class SparseRows:
     def from_padded(cls, columns: Rows, values: Floats) -> SparseRows:
         """Keep the non-zero entries of two arrays of one shape."""
         assert columns.shape == values.shape
-        columns = np.array(columns, np.int32, order="C")
-        data, indptr = np.array(values, np.float32, order="C"), np.empty(len(values) + 1, np.int64)
-        size = _drop_zeros(columns.ravel(), data.ravel(), indptr)
-        return cls(indptr, columns.ravel()[:size], data.ravel()[:size])
+        given = np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(values, np.float32)
+        return cls(*_without_zeros(*given))
 
     @classmethod
     def stack(cls, blocks: Sequence[SparseRows]) -> SparseRows:
@@ -119,7 +118,9 @@ class SparseRows:
         return SparseRows(self.indptr, self.indices, np.asarray(data, np.float32))
 
     def sums(self) -> Floats:
-        return np.bincount(self.owners, self.data, len(self)).astype(np.float32)
+        sums = np.empty(len(self), np.float32)
+        _add_up(self.indptr, np.ascontiguousarray(self.data, np.float32), sums)
+        return sums
 
     def scaled(self, factors: Floats) -> SparseRows:
         """Each row times its own factor."""
@@ -232,9 +233,18 @@ def _add_weighted_vectors(
 ) -> None:
     for row in range(len(sums)):
         for entry in range(indptr[row], indptr[row + 1]):
-            source, weight = indices[entry], data[entry]
-            for axis in range(sums.shape[1]):
-                sums[row, axis] += weight * vectors[source, axis]
+            source, total, weight = vectors[indices[entry]], sums[row], data[entry]
+            for axis in range(len(total)):
+                total[axis] += weight * source[axis]
+
+
+@compiled
+def _add_up(indptr: Offsets, data: Vector, sums: OutVector) -> None:
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += data[entry]
+        sums[row] = total
 
 
 @compiled
@@ -275,11 +285,13 @@ def _transpose(
 
 
 @compiled
-def _drop_zeros(indices: OutIndices, data: OutVector, indptr: OutOffsets) -> int:
-    width, size, indptr[0] = len(data) // max(len(indptr) - 1, 1), 0, 0
-    for row in range(len(indptr) - 1):
-        for entry in range(row * width, (row + 1) * width):
-            indices[size], data[size] = indices[entry], data[entry]
-            size += data[entry] != 0
-        indptr[row + 1] = size
-    return size
+def _without_zeros(columns: IndexMatrix, values: Matrix) -> tuple[Rows, Rows, Floats]:
+    indices, data = np.empty(values.size, np.int32), np.empty(values.size, np.float32)
+    indptr, size = np.empty(len(values) + 1, np.int64), 0
+    for row in range(len(values)):
+        indptr[row] = size
+        for entry in range(values.shape[1]):
+            indices[size], data[size] = columns[row, entry], values[row, entry]
+            size += values[row, entry] != 0
+    indptr[len(values)] = size
+    return indptr, indices[:size], data[:size]

@@ -19,7 +19,7 @@ from indirect_rec.catalogue.entries import (
     ItemScoring,
 )
 from indirect_rec.content.encoder import Encoder
-from indirect_rec.content.gaps import comparable_shares
+from indirect_rec.content.gaps import scale_by_comparable
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog
 from indirect_rec.data.table import Table
@@ -75,12 +75,13 @@ def from_content(scorer: Scorer, items: Content) -> ItemScoring:
     known = scorer.known
     estimates = scorer.estimator.estimate(known, items)
     sources = np.full(len(items), CONTENT, np.uint8)
-    if (unlike_anything := estimates.neighbours.lengths == 0).any():
+    if np.count_nonzero(n_neighbours := estimates.neighbours.lengths) < len(items):
+        unlike_anything = n_neighbours == 0
         sources[unlike_anything] = FALLBACK
         typical = widened(known.base.typical_item[None], estimates.vectors.shape[1])
         estimates.vectors[unlike_anything] = typical
-    comparable = comparable_shares(items.features, known.features, estimates.neighbours)
-    estimates.confidence = estimates.confidence * comparable
+    estimates.confidence = np.array(estimates.confidence, np.float32)
+    scale_by_comparable(items.features, known.features, estimates.neighbours, estimates.confidence)
     popularity = known.fallback_scores(_inherited_popularity(known, estimates))
     return ItemScoring(estimates, sources, popularity, np.zeros((len(items), len(scorer.terms))))
 

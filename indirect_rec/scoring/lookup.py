@@ -104,6 +104,8 @@ class ItemLookup:
     def refuse_mistyped(self, unknown_ids: NDArray[Any], name: str) -> None:
         """Where unknown ids are ordinary, "7" for 7 is still a mistake."""
         id_maps = self._id_maps
+        if unknown_ids.dtype != object and all(each.ids.dtype != object for each in id_maps):
+            return
         for id_ in dict.fromkeys(unknown_ids.tolist()):
             if hint := type_hint(id_, *id_maps):
                 raise IdError(f"Item {id_!r} in {name} has the wrong type.{hint}")

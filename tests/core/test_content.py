@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from indirect_rec import Embedding, IndirectRecError, IndirectRecWarning, load, wrap
 from indirect_rec.content import weighting
 from indirect_rec.content.encoder import Encoder
-from indirect_rec.content.terms import Vocabulary
+from indirect_rec.content.terms import Texts, Vocabulary
 from indirect_rec.data.reading import read_records
 from indirect_rec.index.exact import ExactIndex
 
@@ -32,7 +32,7 @@ def test_word_tf_idf_matches_scikit_learn(texts):
     texts = [*texts, "abc"]
     theirs = TfidfVectorizer(token_pattern=r"\w+", sublinear_tf=True).fit_transform(texts)
     vocabulary = Vocabulary.fit(texts, "words")
-    ours = vocabulary.encode(texts).to_scipy(vocabulary.width)
+    ours = vocabulary.encode(Texts.of(texts)).to_scipy(vocabulary.width)
     assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
 
 

@@ -11,6 +11,7 @@ from indirect_rec import IndirectRecWarning, load, wrap
 from indirect_rec.index import choice
 from indirect_rec.index.approximate import PrunedIndex
 from indirect_rec.index.exact import nearest
+from indirect_rec.numerics.ranking import top_n
 
 SHOP = shop()
 NEW = SHOP.new.item_id.tolist()
@@ -57,3 +58,14 @@ def test_poor_recall_sends_auto_back_to_exact_search_and_warns_a_named_index(mon
     assert SHOP.wrap(strategy="nearest").summary().index == "exact"
     with pytest.warns(IndirectRecWarning, match=r"recall of 0\.\d\d"):
         assert SHOP.wrap(strategy="nearest", index="pruned").summary().index == "pruned"
+
+
+@pytest.mark.parametrize("n", [1, 10, 64, 300])
+def test_long_rows_with_ties_and_gaps_are_selected_as_a_stable_sort_would(n):
+    rng = np.random.default_rng(n)
+    scores = np.float32([rng.normal(size=5003), rng.integers(-2, 3, 5003), np.arange(5003)] * 2)
+    scores[3:, rng.random(5003) < 0.99] = -np.inf
+    columns, values = top_n(scores, n)
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    assert np.array_equal(values, np.take_along_axis(scores, order, 1))
+    assert np.array_equal(columns, np.where(values > -np.inf, order, -1))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +12,10 @@ from indirect_rec.errors import OptionError, quoted
 from indirect_rec.index.exact import Neighbours
 from indirect_rec.model.content import Content
 from indirect_rec.model.item_signal import ItemSignal
+from indirect_rec.numerics.elementary import log
+from indirect_rec.numerics.kernels import IndexMatrix, Matrix, Offsets, compiled
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import struct
 from indirect_rec.strategies.auto.facts import DonorFacts
 
 # Donors past the most add nothing measurable, and tuning halves that number where it can.
@@ -54,15 +55,37 @@ DONOR_SIGNALS = (
 VOTES = ("regression", "near_donors", "far_donors")
 
 
-class Inputs(NamedTuple):
+# Blends of format 1 ask for this as well.
+_OF_ITEMS, _OF_DONORS = (*ITEM_SIGNALS, "far_similarity"), (*DONOR_SIGNALS, "far_similarity")
+_NO_SHARES = np.zeros((0, 0), np.float32)
+
+
+@struct(item_codes=Offsets, donor_codes=Offsets, blocks=Offsets, by_rank=Matrix)
+@dataclass(eq=False, repr=False)
+class Inputs:
     """Which signals to gather, in order."""
 
     item_signals: tuple[str, ...]
     donor_signals: tuple[str, ...]
-    blocks: (
-        Rows  # of content: each one's share of the cosine is a signal, and so is its square root
-    )
+    # Of content: each one's share of the cosine is a signal, and so is its square root.
+    blocks: Rows
     own_signals: tuple[ItemSignal, ...]  # the caller's, which are among `item_signals`
+
+    @property
+    def item_codes(self) -> Rows:
+        """The caller's own signals start as the constant."""
+        return np.array([_OF_ITEMS.index(n) if n in _OF_ITEMS else 0 for n in self.item_signals])
+
+    @property
+    def donor_codes(self) -> Rows:
+        return np.array([_OF_DONORS.index(name) for name in self.donor_signals])
+
+    @property
+    def by_rank(self) -> Floats:
+        """The logarithm of each rank, and its weight in the near and the far vote."""
+        ranks = np.arange(1, 2 * MAX_DONORS + 1, dtype=np.float32)  # Format 1 may have more.
+        voters = ranks <= MIN_DONORS
+        return np.stack([np.log(ranks), voters / ranks, voters / ranks**FAR_DECAY])
 
 
 @dataclass(eq=False, repr=False)
@@ -84,60 +107,21 @@ class Evidence:
         inputs: Inputs,
     ) -> Evidence:
         """`predicted` is the regression's output: the centred vector, demand and popularity."""
-        rows, similarity = nearest.rows.astype(np.intp), nearest.similarity
-        regressed, popularity = predicted[:, : -facts.n_targets], predicted[:, -1]
-        best, far = similarity[:, 0], similarity[:, FAR_RANK - 1]
-        mean = similarity[:, :MIN_DONORS].sum(1) / MIN_DONORS
-        log_rank, rank_decay = _rank_terms(rows.shape[1])
-        votes = rank_decay * (similarity * similarity)
-        votes /= votes.sum(axis=2, keepdims=True) + 1e-3
-        votes[1] /= facts.lengths[rows]
-
-        of_donors: dict[str, Any] = {
-            "constant": 1,
-            "similarity": np.log(similarity + SIMILARITY_FLOOR),
-            "rank": log_rank,
-            "best_similarity": best[:, None],
-            "mean_similarity": mean[:, None],
-            "far_similarity": far[:, None],
-            "predicted_popularity": popularity[:, None],
-            "popularity": facts.popularity[rows],
-            "age": facts.age[rows],
-        }
-        n_named, blocks = len(inputs.donor_signals), inputs.blocks
-        donor_signals = np.empty((n_named + 2 * len(blocks), *rows.shape), np.float32)
-        for number, name in enumerate(inputs.donor_signals):
-            donor_signals[number] = of_donors[name]
-        if len(blocks):
-            shares = donor_signals[n_named : n_named + len(blocks)]
-            shares[:] = items.features.block_products(donors, nearest.rows).transpose(2, 0, 1)[
-                blocks
-            ]
-            np.sqrt(np.abs(shares), out=donor_signals[-len(blocks) :])
-
-        of_items = {
-            "constant": 1,
-            "predicted_popularity": popularity,
-            "donor_popularity": np.vecdot(of_donors["popularity"], votes[0]),
-            "donor_age": np.vecdot(of_donors["age"], votes[0]),
-            "best_similarity": best,
-            "near_similarity": similarity[:, :NEAR_RANK].sum(1) / NEAR_RANK,
-            "mean_similarity": mean,
-            "far_similarity": far,
-            "vector_length": np.sqrt(np.vecdot(regressed, regressed)) / facts.usual_length,
-            "content_length": np.log1p(items.features.sparse.lengths),
-        }
-        if facts.n_targets > 1:
-            of_items["predicted_demand"] = predicted[:, -2]
+        rows, shares = np.ascontiguousarray(nearest.rows, np.int32), _NO_SHARES
+        if len(inputs.blocks):
+            shares = items.features.block_products(donors, rows).reshape(rows.size, donors.n_blocks)
+        predicted = np.ascontiguousarray(predicted, np.float32)
+        votes, item_signals, donor_signals = _signals(
+            rows, nearest.similarity, predicted, items.features.sparse.indptr, shares, facts, inputs
+        )
         for signal in inputs.own_signals:
-            of_items[signal.name] = _checked(signal, items, nearest)
-        item_signals = np.empty((len(inputs.item_signals), len(rows)), np.float32)
-        for number, name in enumerate(inputs.item_signals):
-            item_signals[number] = of_items[name]
-        return cls(nearest, regressed, votes, item_signals.T, donor_signals)
+            column = inputs.item_signals.index(signal.name)
+            item_signals[:, column] = _checked(signal, items, nearest)
+        return cls(nearest, predicted[:, : -facts.n_targets], votes, item_signals, donor_signals)
 
     def donors_weighted(self, weights: Floats) -> SparseRows:
-        return SparseRows.from_padded(self.nearest.rows, weights * (self.nearest.similarity > 0))
+        """`weights` must be zero where there is no donor, as those of the votes are."""
+        return SparseRows.from_padded(self.nearest.rows, weights)
 
 
 def _checked(signal: ItemSignal, items: Content, nearest: Neighbours) -> Floats:
@@ -150,8 +134,56 @@ def _checked(signal: ItemSignal, items: Content, nearest: Neighbours) -> Floats:
     return values
 
 
-@cache
-def _rank_terms(n_donors: int) -> tuple[Floats, Floats]:
-    ranks = np.arange(1, n_donors + 1, dtype=np.float32)
-    voters = ranks <= MIN_DONORS
-    return np.log(ranks), np.stack([voters / ranks, voters / ranks**FAR_DECAY])[:, None]
+@compiled
+def _signals(
+    rows: IndexMatrix,
+    similarity: Matrix,
+    predicted: Matrix,
+    term_starts: Offsets,
+    shares: Matrix,
+    facts: DonorFacts,
+    inputs: Inputs,
+) -> tuple[Floats, Floats, Floats]:
+    """Every signal is worked out, in the order of `_OF_ITEMS` and `_OF_DONORS`, and some kept."""
+    (n, k), n_named, n_blocks = rows.shape, len(inputs.donor_codes), len(inputs.blocks)
+    votes = np.empty((2, n, k), np.float32)
+    item_signals = np.empty((n, len(inputs.item_codes)), np.float32)
+    donor_signals = np.empty((n_named + 2 * n_blocks, n, k), np.float32)
+    for item in range(n):
+        own, donors, width = similarity[item], rows[item], predicted.shape[1] - facts.n_targets
+        near = mean = near_total = far_total = length = popularity = age = 0.0
+        for rank in range(k if k < MIN_DONORS else MIN_DONORS):
+            near += own[rank] / NEAR_RANK if rank < NEAR_RANK else 0
+            mean += own[rank] / MIN_DONORS
+            near_total += inputs.by_rank[1, rank] * own[rank] * own[rank]
+            far_total += inputs.by_rank[2, rank] * own[rank] * own[rank]
+        for axis in range(width):
+            length += predicted[item, axis] * predicted[item, axis]
+        best, far = np.float64(own[0]), np.float64(own[FAR_RANK - 1])
+        expected = np.float64(predicted[item, -1])
+        for rank in range(k):
+            donor, square = donors[rank], own[rank] * own[rank]
+            vote = inputs.by_rank[1, rank] * square / (near_total + 1e-3)
+            far_vote = inputs.by_rank[2, rank] * square / (far_total + 1e-3)
+            votes[0, item, rank], votes[1, item, rank] = vote, far_vote / facts.lengths[donor]
+            popularity += vote * facts.popularity[donor]
+            age += vote * facts.age[donor]
+            of_donor = (
+                1.0, np.float64(log(own[rank] + SIMILARITY_FLOOR)),
+                np.float64(inputs.by_rank[0, rank]), best, mean, expected,
+                np.float64(facts.popularity[donor]), np.float64(facts.age[donor]), far,
+            )  # fmt: skip
+            for signal in range(n_named):
+                donor_signals[signal, item, rank] = of_donor[inputs.donor_codes[signal]]
+            for block in range(n_blocks):
+                share = shares[item * k + rank, inputs.blocks[block]]
+                donor_signals[n_named + block, item, rank] = share
+                donor_signals[n_named + n_blocks + block, item, rank] = np.sqrt(abs(share))
+        of_item = (
+            1.0, expected, popularity, age, best, near, mean, np.sqrt(length) / facts.usual_length,
+            np.log(1.0 + term_starts[item + 1] - term_starts[item]),
+            np.float64(predicted[item, width]), far,
+        )  # fmt: skip
+        for signal in range(len(inputs.item_codes)):
+            item_signals[item, signal] = of_item[inputs.item_codes[signal]]
+    return votes, item_signals, donor_signals

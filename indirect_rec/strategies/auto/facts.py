@@ -8,7 +8,9 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.model.known import Known
+from indirect_rec.numerics.kernels import Vector
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 # Votes are divided by a donor's length, so one at the very centre must not count as zero.
@@ -21,6 +23,7 @@ PRIOR_EXPOSURE, PRIOR_COUNT = 0.05, 0.4
 
 
 @part("donor_facts", 2)
+@struct(popularity=Vector, age=Vector, lengths=Vector, usual_length=float, n_targets=int)
 @dataclass(eq=False, repr=False)
 class DonorFacts:
     popularity: Floats  # logarithmic, with mean zero

@@ -83,12 +83,11 @@ def _ndcg(
     trusts, appeals = blend.trusts(evidence)[items], blend.appeals(evidence)[items]
     appeals = np.where(is_first.T, -np.inf, appeals)
     wanted = validation.wanted[users, items] * ~is_first.T
-    return np.array(
-        [
-            ndcg_among(
-                blend.score(trusts, votes, appeals + vote * votes_added, totals + history * added),
-                wanted,
-            ).sum()
-            for vote, history in (JOINED * MULTIPLES * WarmUpStrength()).tolist()
-        ]
-    )
+    # The votes add to the score, so the rest of it is worked out once for each strength of history.
+    strengths = JOINED * MULTIPLES * WarmUpStrength()
+    ndcg = np.zeros(len(strengths))
+    for history in np.unique(strengths[:, 1]).tolist():
+        scores = blend.score(trusts, votes, appeals, totals + history * added)
+        for row in np.flatnonzero(strengths[:, 1] == history):
+            ndcg[row] = ndcg_among(scores + strengths.item(row, 0) * votes_added, wanted).sum()
+    return ndcg

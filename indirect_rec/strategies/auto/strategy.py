@@ -118,8 +118,7 @@ def _choose(
         validations.append(Validation.of(known, fold, model, regression, inputs))
         unbiased_models.append(unbiased)
     blend, validated_gain = tune(validations, blend, rng)
-    n_donors = donors_needed(validations, blend)
-    scores = [validation.scores(blend, n_donors) for validation in validations]
+    n_donors, scores = donors_needed(validations, blend)
     shift = None
     if known.histories is None:
         gain, offset = by_agreement(validations, scores, known.feedback.is_rating)

@@ -59,20 +59,25 @@ def tune(
     def shrunk(blend: Blend) -> Blend:
         return default.with_flat(default.flat + share * (blend.flat - default.flat))
 
-    final = _descend(choices, trial, default, penalty, FINAL_STEPS) if share else default
-    return shrunk(final), gain(shrunk(trial))
+    if not share:
+        return default, 1.0
+    return shrunk(_descend(choices, trial, default, penalty, FINAL_STEPS)), gain(shrunk(trial))
 
 
-def donors_needed(validations: list[Validation], blend: Blend) -> int:
-    def quality(n_donors: int) -> float:
-        return sum(float(r.ndcg(r.scores(blend, n_donors)).mean()) for r in validations)
+def donors_needed(validations: list[Validation], blend: Blend) -> tuple[int, list[Floats]]:
+    """That number, and each fold's scores with it."""
 
-    if not blend.history[0]:
-        return MIN_DONORS
-    n_donors, best = MAX_DONORS, quality(MAX_DONORS)
-    while n_donors > MIN_DONORS and quality(n_donors // 2) >= (1 - AFFORDABLE_LOSS) * best:
-        n_donors //= 2
-    return n_donors
+    def tried(n_donors: int) -> tuple[float, list[Floats]]:
+        scores = [validation.scores(blend, n_donors) for validation in validations]
+        pairs = zip(validations, scores, strict=True)
+        return sum(float(validation.ndcg(own).mean()) for validation, own in pairs), scores
+
+    with_few, scores = tried(MIN_DONORS)
+    if blend.history[0]:
+        with_many, other_scores = tried(MAX_DONORS)
+        if with_few < (1 - AFFORDABLE_LOSS) * with_many:
+            return MAX_DONORS, other_scores
+    return MIN_DONORS, scores
 
 
 @dataclass(eq=False, repr=False)
