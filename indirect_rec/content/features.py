@@ -20,10 +20,13 @@ from indirect_rec.numerics.kernels import (
     first_at_least,
     helper,
 )
+from indirect_rec.numerics.packed import prefetch
 from indirect_rec.numerics.scratch import zero_floats
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
+
+AHEAD = 3  # An item's terms are asked for from memory this many items before they are read.
 
 
 @part("features")
@@ -114,7 +117,14 @@ def _block_products(
         for entry in range(own.indptr[query], own.indptr[query + 1]):
             spread[own.indices[entry]] = own.data[entry]
         for place in range(rows.shape[1]):
+            prefetch(indptr, np.int64(rows[query, place]))
+        for place in range(rows.shape[1]):
             item, pair = rows[query, place], query * rows.shape[1] + place
+            later = rows[query, place + AHEAD] if place + AHEAD < rows.shape[1] else -1
+            if later >= 0:
+                for held in range(indptr[later], indptr[later + 1], 16):
+                    prefetch(terms, held)
+                    prefetch(weights, held)
             if item < 0:
                 continue
             start = indptr[item]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.columns import Block
+from indirect_rec.numerics.deferred import lapack
 from indirect_rec.numerics.kernels import Matrix, OutMatrix, OutVector, Vector, compiled
 from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.numerics.statistics import is_clear_gain

@@ -32,6 +32,9 @@ from indirect_rec.parts import part
 
 SKETCH_WIDTH = 256
 MIN_CANDIDATES = 200
+# A term is worth its weight to this power for each posting. From 4 to 10 did alike on a million
+# generated titles and on real summaries; the rarest terms first, at 0, missed many more donors.
+SHARPNESS = 6
 
 
 @dataclass(eq=False, repr=False)
@@ -54,7 +57,8 @@ class ApproximateIndex(Index):
         return self.full
 
     def search(self, queries: Features, k: int) -> Neighbours:
-        rows = np.sort(self.shortlist(queries, max(k + k // 2, MIN_CANDIDATES)), axis=1)
+        size = int(max(k + k // 2, MIN_CANDIDATES) * self.effort**0.5)
+        rows = np.sort(self.shortlist(queries, size), axis=1)
         cosines = np.einsum("qkb->qk", queries.block_products(self.full.items, rows))
         places, similarity = nearest(cosines, k)
         return Neighbours(np.take_along_axis(rows, places, 1).clip(0), similarity)
@@ -63,7 +67,7 @@ class ApproximateIndex(Index):
 @part("pruned_index")
 @dataclass(eq=False, repr=False)
 class PrunedIndex(ApproximateIndex):
-    """Reads a query's rarest terms first, and stops at a fixed number of postings."""
+    """Reads a fixed number of postings, starting with the terms that weigh most for their cost."""
 
     name = "pruned"
     POSTINGS = 30_000
@@ -180,7 +184,7 @@ def _shortlist(
         order = np.empty(n_terms, np.int64)
         for term in range(n_terms):
             start, stop = posting_span(postings.keys, starts, queries.indices[first + term])
-            worth = queries.data[first + term] ** 4 / (np.int64(stop - start) + 1)
+            worth = queries.data[first + term] ** SHARPNESS / (np.int64(stop - start) + 1)
             order[term] = entry_of(np.float32(worth), term)
         count: Any = np.int64(0)
         left: Any = budget

@@ -23,6 +23,7 @@ MIN_RECALL, NEIGHBOURS_CHECKED, QUERIES_CHECKED = 0.99, 20, 100
 # An index that finds one neighbour in twenty is broken, and doesn't serve even if named.
 BROKEN_RECALL = 0.051
 EFFORTS = (1, 2, 4, 8, 16)
+ROUNDING = 5e-5  # of the cosines of exact search, whose commonest terms are packed
 
 
 def check_index_name(name: str) -> None:
@@ -65,7 +66,7 @@ def _with_enough_effort(index: ApproximateIndex) -> tuple[ApproximateIndex, floa
     queries = items.take(np.flatnonzero(items.has_content)[:QUERIES_CHECKED])
     # Each query finds itself first, which proves nothing.
     wanted = index.exact.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]
-    floor = np.where(wanted > 0, wanted, np.inf).min(axis=1, keepdims=True) * (1 - 1e-5)
+    floor = np.where(wanted > 0, wanted, np.inf).min(axis=1, keepdims=True) - ROUNDING
     for effort in EFFORTS:
         index = replace(index, effort=effort)
         found = index.search(queries, NEIGHBOURS_CHECKED + 1).similarity[:, 1:]

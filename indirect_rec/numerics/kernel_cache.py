@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -38,6 +38,24 @@ def cache_folders() -> list[Path]:
         return [Path(chosen, "indirect-rec")]
     folders = [Path(__file__).parents[1] / "__pycache__", Path(user_cache_dir("indirect-rec"))]
     return [folder for folder in folders if folder.is_absolute()]  # A user may have no home.
+
+
+def claim(kernels: Iterable[FunctionType]) -> bool:
+    """Whether this is the first call for these kernels, in a cache that can be written to."""
+    codes = sorted(each.__code__.co_code for each in kernels)
+    described = repr((sys.version, numba.__version__, np.__version__, codes))
+    name = f"started.{hashlib.sha256(described.encode()).hexdigest()[:24]}"
+    if any(os.path.exists(folder / name) for folder in cache_folders()):
+        return False
+    for folder in cache_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                (folder / name).touch(exist_ok=False)
+            except FileExistsError:
+                return False
+            return True
+    return False
 
 
 @dataclass

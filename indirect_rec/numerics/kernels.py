@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -57,6 +58,9 @@ _OPTIONS: dict[str, Any] = {
 }
 _MAKERS = {"empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "copy", "set"}
 
+# Each kernel's function, with the call that loads or compiles it.
+KERNELS: dict[Any, Callable[[], Any]] = {}
+
 held_across_forks(global_compiler_lock)
 
 
@@ -79,6 +83,8 @@ def compiled(function: F) -> F:
                     return _dispatcher(function, signature, _OPTIONS | {"_nrt": False})
             return _dispatcher(function, signature, _OPTIONS)
 
+    KERNELS[function] = machine_code
+
     @wraps(function)
     def call(*arguments: Any) -> Any:
         return machine_code()(*arguments)
@@ -90,7 +96,13 @@ def _dispatcher(function: Any, signature: Any, options: dict[str, Any]) -> Calla
     dispatcher = numba.njit(**options)(function)
     if dispatcher is not function:  # It is, under NUMBA_DISABLE_JIT.
         dispatcher._cache = KernelCache(function, _OPTIONS)  # Then no failed attempt repeats.
-        dispatcher.compile(signature)
+        was_collecting = gc.isenabled()
+        gc.disable()  # Or it would take a sixth of the time, and find next to nothing.
+        try:
+            dispatcher.compile(signature)
+        finally:
+            if was_collecting:
+                gc.enable()
         dispatcher.disable_compile()
     return dispatcher
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.numerics.kernels import (
@@ -59,6 +60,20 @@ def unpacked(_: Any, packed: Any, start: Any) -> Any:
         return builder.sitofp(values, context.get_value_type(_lanes))
 
     return _lanes(packed, types.int64), code
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start to bring a cell into the cache. Any place is harmless."""
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        cell = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cell.type, *[cgutils.int32_t] * 3])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [cell.type], kind)
+        builder.call(call, [cell, *map(cgutils.int32_t, (0, 3, 1))])  # to read and keep, as data
+
+    return types.void(array, types.int64), code
 
 
 @struct(postings=Postings, shortest=int, common=Offsets, units=Vector, packed=ShortMatrix)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from indirect_rec.arguments import real_number
 from indirect_rec.arrays import Floats, Sparse
@@ -16,6 +15,7 @@ from indirect_rec.model.estimates import NEIGHBOUR_DONORS, Estimates
 from indirect_rec.model.known import Known
 from indirect_rec.model.strategy import Estimator, Strategy
 from indirect_rec.model.training_view import TrainingView
+from indirect_rec.numerics.deferred import LinearOperator, cg
 from indirect_rec.parts import part
 
 MAX_ATTRIBUTES, MAX_ITEMS = 50_000, 100_000

@@ -30,6 +30,7 @@ from indirect_rec.model.rating_feedback import rating_feedback
 from indirect_rec.model.strategy import Estimator
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.ahead import compile_ahead
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.scoring.item_estimator import known_entries
 from indirect_rec.serving import writes
@@ -57,6 +58,7 @@ def fit(
     Items keep the dates that they have in an `earlier` state, and so do events that the training
     data gives no time. `side` is what a warning calls the table's rows.
     """
+    compile_ahead()
     ids, trained, in_table = training.ids, training.trained_items, IdMap(table.ids)
     expected = trained if excused is None else trained & ~excused
     check_join(in_table, ids.items, ids.items_are_rows, expected, len(ids.users))

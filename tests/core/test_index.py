@@ -54,7 +54,7 @@ def test_each_index_agrees_with_exact_search_and_survives_saving(index, content,
 def test_poor_recall_sends_auto_back_to_exact_search_and_warns_a_named_index(monkeypatch):
     monkeypatch.setattr(choice, "LARGE_CATALOGUE", 10)
     assert SHOP.wrap(strategy="nearest").summary().index == "pruned"
-    monkeypatch.setattr(PrunedIndex, "POSTINGS", 6)
+    monkeypatch.setattr(PrunedIndex, "POSTINGS", 2)
     assert SHOP.wrap(strategy="nearest").summary().index == "exact"
     with pytest.warns(IndirectRecWarning, match=r"recall of 0\.\d\d"):
         assert SHOP.wrap(strategy="nearest", index="pruned").summary().index == "pruned"

@@ -67,11 +67,11 @@ def obey_permissions():
     ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0)
 
 
-def run(site, **variables):
+def run(site, program=RUN, **variables):
     unset = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "PYTHONPATH"
     env = {name: value for name, value in os.environ.items() if name not in unset}
     env |= {"HOME": str(site / "home"), **variables}
-    command = [sys.executable, "-B", "-W", "error", "-c", RUN]
+    command = [sys.executable, "-B", "-W", "error", "-c", program]
     done = subprocess.run(
         command, cwd=site, env=env, capture_output=True, text=True, preexec_fn=obey_permissions
     )
@@ -102,3 +102,22 @@ def test_an_edit_in_another_file_or_a_damaged_entry_compiles_again(site):
     for entry in (site / "chosen").glob("*/*"):
         entry.write_bytes(entry.read_bytes()[:-100])
     assert [run(site, **chosen), run(site, **chosen)] == ["60 4 compiled", "60 4 cached"]
+
+
+AHEAD = """
+import threading, indirect_rec.numerics.ahead as ahead, kernel
+ahead.cores, ahead._PROGRAM = lambda: 2, "import kernel; " + ahead._PROGRAM
+ahead.compile_ahead()
+helpers = [each for each in threading.enumerate() if each.daemon]
+for each in helpers:
+    each.join()
+print(len(helpers))
+"""
+
+
+def test_one_helper_process_fills_a_new_cache_unless_it_is_turned_off_or_could_not(site):
+    assert run(site, AHEAD, INDIRECT_REC_COMPILE_AHEAD="0") == "0"
+    allow(site, 0o555)
+    assert run(site, AHEAD) == "0"
+    allow(site, 0o777)
+    assert [run(site, AHEAD), run(site), run(site, AHEAD)] == ["1", "13 4 cached", "0"]

@@ -10,12 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from indirect_rec.arrays import Floats
 from indirect_rec.model.known import Known
 from indirect_rec.model.levelled import levels
 from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.numerics.deferred import expit
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.strategies.auto.blend import Blend

@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.index.exact import ExactIndex
 from indirect_rec.model.known import Known
+from indirect_rec.numerics.deferred import lapack
 from indirect_rec.numerics.parallel import in_chunks
 
 MAX_LANDMARKS = 7500

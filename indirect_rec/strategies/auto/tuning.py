@@ -11,11 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import block_diag
-from scipy.special import expit
 
 from indirect_rec.arrays import Floats, Rows, Sparse
 from indirect_rec.model.estimates import damp
+from indirect_rec.numerics.deferred import block_diag, expit
 from indirect_rec.strategies.auto.blend import Blend
 from indirect_rec.strategies.auto.evidence import MAX_DONORS, MIN_DONORS
 from indirect_rec.strategies.auto.validation import Validation, top_columns
