@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -17,6 +16,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from indirect_rec.forks import held_across_forks
+from indirect_rec.numerics.collector import without_collecting
 from indirect_rec.numerics.kernel_cache import KernelCache, names_used
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -96,13 +96,8 @@ def _dispatcher(function: Any, signature: Any, options: dict[str, Any]) -> Calla
     dispatcher = numba.njit(**options)(function)
     if dispatcher is not function:  # It is, under NUMBA_DISABLE_JIT.
         dispatcher._cache = KernelCache(function, _OPTIONS)  # Then no failed attempt repeats.
-        was_collecting = gc.isenabled()
-        gc.disable()  # Or it would take a sixth of the time, and find next to nothing.
-        try:
+        with without_collecting():
             dispatcher.compile(signature)
-        finally:
-            if was_collecting:
-                gc.enable()
         dispatcher.disable_compile()
     return dispatcher
 
