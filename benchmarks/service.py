@@ -75,10 +75,10 @@ def events(site: Site, arguments: argparse.Namespace) -> None:
 
 def _old_rate(site: Site, checkout: Path, bodies: Path) -> float:
     there: Any = {"cwd": site.scratch, "env": os.environ | {"PYTHONPATH": str(checkout)}}
-    site.items.to_csv(site.scratch / "items.csv", index=False)
-    site.past.to_csv(site.scratch / "past.csv", index=False)
-    wrapping = [*COMMAND, "wrap", "items.csv", "old", "--interactions", "past.csv"]
-    subprocess.run(wrapping, check=True, capture_output=True, **there)
+    wrapping = "indirect_rec.wrap(**pickle.load(sys.stdin.buffer)).save('old')"
+    command = [sys.executable, "-c", f"import indirect_rec, pickle, sys; {wrapping}"]
+    given = pickle.dumps(site.base | {"items": site.items})
+    subprocess.run(command, input=given, check=True, **there)
     example = [sys.executable, checkout / "examples/web_service.py", "old", "--port", 0]
     with running(*example, stderr=subprocess.DEVNULL, **there) as server:
         Wrk(server, "/click", bodies, CLIENTS, WINDOW).result()  # Its workers compile on first use.

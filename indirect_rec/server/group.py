@@ -42,6 +42,11 @@ class Write:
     outcome: Reply | Exception | None = None
     is_retry: bool = False
 
+    @property
+    def size(self) -> int:
+        """The number of events, or 1 for another write."""
+        return len(self.change.events) if isinstance(self.change, Observation) else 1
+
 
 def apply_group(writes: Sequence[Write], transaction: Transaction) -> None:
     """Give each write its outcome."""

@@ -12,12 +12,14 @@ from queue import Empty, SimpleQueue
 from indirect_rec.errors import StorageError
 from indirect_rec.limits import MAX_BATCH, MAX_WAITING_WRITES
 from indirect_rec.server.folder import ServedFolder
-from indirect_rec.server.group import Observation, Write, apply_group
+from indirect_rec.server.group import Write, apply_group
 from indirect_rec.server.logs import Trouble
 
 # Seconds between looks at the folder. Each look takes in all that came since the last as one
 # write, so looking more often would cost the readers more.
 FOLLOW_SECONDS = 0.2
+# The most seconds after one flush for which the next waits to gather writes.
+LONGEST_LINGER = 0.005
 
 _Waiting = tuple[Write, "asyncio.Future[None]"]
 
@@ -32,6 +34,7 @@ class Writer:
 
     def __init__(self, folder: ServedFolder) -> None:
         self._folder, self._queue = folder, SimpleQueue[_Waiting]()
+        self._n_clients, self._until = 0, 0.0  # how many writes to wait for, and until when
         self.writing, self.following = Trouble("Writing"), Trouble("Following the folder")
         threading.Thread(target=self._run, name="writer", daemon=True).start()
 
@@ -53,7 +56,10 @@ class Writer:
         due = time.monotonic()
         while True:
             if group := self._next_group(max(due - time.monotonic(), 0)):
+                began = time.monotonic()
                 self._commit([write for write, _ in group])
+                ended, self._n_clients = time.monotonic(), len(group) + self._queue.qsize()
+                self._until = ended + min(ended - began, LONGEST_LINGER)
                 with suppress(RuntimeError):  # The loop has closed, as the worker is stopping.
                     group[0][1].get_loop().call_soon_threadsafe(_wake, group)
             if time.monotonic() >= due:
@@ -62,12 +68,17 @@ class Writer:
                 due = time.monotonic() + FOLLOW_SECONDS
 
     def _next_group(self, timeout: float) -> list[_Waiting]:
+        """The waiting writes, and those of the clients who are likely just behind them.
+
+        Clients that wait for their replies would otherwise settle into two groups that take turns,
+        and each would pay the fixed cost of a write.
+        """
         group, size = list[_Waiting](), 0
         with suppress(Empty):
-            while size < MAX_BATCH:
-                group.append(self._queue.get(not group, timeout))
-                change = group[-1][0].change
-                size += len(change.events) if isinstance(change, Observation) else 1
+            group.append(self._queue.get(timeout=timeout))
+            while (size := size + group[-1][0].size) < MAX_BATCH:
+                is_expected = len(group) < self._n_clients
+                group.append(self._queue.get(is_expected, max(self._until - time.monotonic(), 0)))
         return group
 
     def _commit(self, writes: list[Write]) -> None:
