@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
 
 from indirect_rec.errors import IndirectRecError
+from indirect_rec.server.checkpoints import Checkpoints
 from indirect_rec.server.folder import ServedFolder
 from indirect_rec.server.guard import Guard
 from indirect_rec.server.metrics import Metrics
@@ -49,14 +51,21 @@ class _StrictRoute(APIRoute):
         return strictly
 
 
-def make_app(path: Path, token: str | None, metrics: Metrics) -> FastAPI:
+def make_app(path: Path, token: str | None, checkpoint_seconds: float, metrics: Metrics) -> FastAPI:
     """Load the folder, start its writer, and return the application that serves it."""
     folder = ServedFolder(path)
-    writer = Writer(folder)
+    writer = Writer(folder, Checkpoints(folder, checkpoint_seconds, metrics))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        writer.close()
+
     app = FastAPI(
         title="indirect-rec",
         summary="Lists, scores and durable writes for one saved recommender.",
         version="1",
+        lifespan=lifespan,
         responses=_REFUSALS,
         exception_handlers=dict.fromkeys(
             (IndirectRecError, RequestValidationError, HTTPException), refusal_for

@@ -12,14 +12,16 @@ from indirect_rec import storage
 from indirect_rec.errors import StorageError
 from indirect_rec.recommender import Recommender
 from indirect_rec.server.ids import IdReader
+from indirect_rec.server.turns import TURN_LOCK
 from indirect_rec.server.warming import build_indexes
 from indirect_rec.serving.draft import Draft
 from indirect_rec.serving.live import Live
-from indirect_rec.storage.journal_file import JournalFile, Receipt
+from indirect_rec.storage.journal_file import Backlog, JournalFile, Receipt
 from indirect_rec.storage.locking import with_lock
 from indirect_rec.wrapping.profiles import with_fresh_profiles
 
 APPEND_LOCK = "journal.lock"
+MOST_LAG = 0.5  # seconds behind the journal, from which a worker takes its entries in bulk
 T = TypeVar("T")
 
 
@@ -48,9 +50,13 @@ class ServedFolder:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._live = Live.of_folder(path, None, with_fresh_profiles)
-        self._rec = Recommender(self._live, time.time)
         self._journal: JournalFile | None = None
+        self._load()
+
+    def _load(self) -> None:
+        self._live = Live.of_folder(self._path, None, with_fresh_profiles)
+        self._live.patience = MOST_LAG
+        self._rec = Recommender(self._live, time.time)
         self.snapshot = self._prepared()
 
     def follow(self) -> None:
@@ -75,9 +81,7 @@ class ServedFolder:
             draft.make_durable(transaction.receipts)
             return result
 
-        checkout = self._live.head.checkout
-        if checkout and not storage.is_current(checkout):
-            self.follow()  # Loading a version is slow, and the other workers needn't wait for it.
+        self.follow()  # Most of the catching up, before the other workers have to wait for it.
         try:
             result = with_lock(self._path / APPEND_LOCK, alone, wait=True)
         except OSError as error:
@@ -87,11 +91,44 @@ class ServedFolder:
         self._publish()
         return result
 
+    def backlog(self) -> Backlog:
+        """What the journal holds."""
+        return (self._journal and self._journal.backlog()) or Backlog()
+
+    def save(self, *, remap: bool) -> bool:
+        """Make a checkpoint, or return False if someone else is saving.
+
+        Args:
+            remap: Load the result, because the save replaces files that are mapped here.
+        """
+
+        def alone() -> bool:
+            self.follow()
+            if not self.backlog().entries:  # Another worker has just done it.
+                return False
+            self._rec.save(self._path)
+            self._load() if remap else self._publish()
+            return True
+
+        try:
+            return with_lock(self._path / TURN_LOCK, alone)
+        except BlockingIOError:
+            return False
+        except StorageError as error:
+            if error.code != "other_writer":
+                raise
+            return False
+
     def open_journal(self) -> JournalFile:
         """The connection to the journal, which is made on first use."""
         if self._journal is None:
             self._journal = JournalFile(self._path, "rwc")
         return self._journal
+
+    def close(self) -> None:
+        """Close the journal. The last to do so removes SQLite's helper files."""
+        if self._journal:
+            self._journal.close()
 
     def _lags(self) -> bool:
         """A quicker look than `refresh` takes, as this connection stays open."""

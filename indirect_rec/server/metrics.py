@@ -54,7 +54,7 @@ _SOURCE_BITS = 7  # the low bits of a slot
 
 
 class Metrics:
-    """Made before the workers are forked. Each process adds to its own row, from one thread."""
+    """Made before the workers fork. Each adds to its own row, and each cell from one thread."""
 
     def __init__(self, n_processes: int) -> None:
         self._table = np.frombuffer(mmap.mmap(-1, 8 * n_processes * len(_KEYS))).reshape(

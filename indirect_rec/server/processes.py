@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 from indirect_rec.constructors import load
 from indirect_rec.errors import OptionError, StorageError
 from indirect_rec.server.app import make_app
-from indirect_rec.server.checkpoints import Checkpoints
 from indirect_rec.server.guard import is_loopback
 from indirect_rec.server.logs import described, divert_warnings, log
 from indirect_rec.server.metrics import Metrics
@@ -70,11 +69,10 @@ def serve(
         with suppress(StorageError):  # The workers will say so, and serve reads all the same.
             JournalFile(folder, "rwc").close()
         listener.listen(BACKLOG)
-        checkpoints = Checkpoints(folder, checkpoint_seconds, metrics)
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        worker = _Worker(folder, listener, token, metrics, os.getpid())
-        _supervise(worker, workers, checkpoints, lambda: announce(url))
+        worker = _Worker(folder, listener, token, checkpoint_seconds, metrics, os.getpid())
+        _supervise(worker, workers, lambda: announce(url))
 
 
 def _bound(host: str, port: int, token: str | None) -> socket.socket:
@@ -108,6 +106,7 @@ class _Worker:
     folder: Path
     listener: socket.socket
     token: str | None
+    checkpoint_seconds: float
     metrics: Metrics
     parent: int
 
@@ -125,7 +124,7 @@ class _Worker:
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # A full collection would walk every library's objects, and stall requests.
         try:
-            app = make_app(self.folder, self.token, self.metrics)
+            app = make_app(self.folder, self.token, self.checkpoint_seconds, self.metrics)
         except Exception as error:
             log.error("A worker couldn't start: %s", described(error))
             time.sleep(GRACE / 2)  # Its successor will likely fare no better at once.
@@ -133,7 +132,6 @@ class _Worker:
         config = uvicorn.Config(
             app,
             ws="none",
-            lifespan="off",
             log_level="error",
             access_log=False,
             proxy_headers=False,
@@ -152,9 +150,7 @@ class _Worker:
         server.should_exit = True
 
 
-def _supervise(
-    worker: _Worker, count: int, checkpoints: Checkpoints, announce: Callable[[], None]
-) -> None:
+def _supervise(worker: _Worker, count: int, announce: Callable[[], None]) -> None:
     stops: list[int] = []
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda number, _: stops.append(number))
@@ -166,15 +162,12 @@ def _supervise(
                 if not (process.is_alive() or stops):
                     log.error("A worker ended with status %s, and is replaced.", process.exitcode)
                     worker.metrics.count("worker_restarts")
-                    checkpoints.release()
                     processes[row] = worker.start(row)
-            checkpoints.save_if_due()
             time.sleep(TICK)
     finally:
         for process in processes.values():
             process.terminate()
         worker.listener.close()
         for process in processes.values():
-            process.join(2 * GRACE)
+            process.join(6 * GRACE)  # It ends with a checkpoint.
             process.kill()
-    checkpoints.save_if_due(is_last=True)

@@ -11,13 +11,12 @@ from queue import Empty, SimpleQueue
 
 from indirect_rec.errors import StorageError
 from indirect_rec.limits import MAX_BATCH, MAX_WAITING_WRITES
+from indirect_rec.server.checkpoints import Checkpoints
 from indirect_rec.server.folder import ServedFolder
 from indirect_rec.server.group import Write, apply_group
 from indirect_rec.server.logs import Trouble
 
-# Seconds between looks at the folder. Each look takes in all that came since the last as one
-# write, so looking more often would cost the readers more.
-FOLLOW_SECONDS = 0.2
+FOLLOW_SECONDS = 0.1  # between looks at the folder
 # The most seconds after one flush for which the next waits to gather writes.
 LONGEST_LINGER = 0.005
 
@@ -25,18 +24,25 @@ _Waiting = tuple[Write, "asyncio.Future[None]"]
 
 
 class Writer:
-    """Applies writes, and follows the folder while there are none.
+    """Applies writes, and between them follows the folder and makes checkpoints.
 
     Attributes:
         writing: Whether the latest write failed to reach the disk.
         following: Whether the latest look at the folder failed.
     """
 
-    def __init__(self, folder: ServedFolder) -> None:
-        self._folder, self._queue = folder, SimpleQueue[_Waiting]()
+    def __init__(self, folder: ServedFolder, checkpoints: Checkpoints) -> None:
+        self._folder, self._checkpoints = folder, checkpoints
+        self._queue, self._is_closing = SimpleQueue[_Waiting](), False
         self._n_clients, self._until = 0, 0.0  # how many writes to wait for, and until when
         self.writing, self.following = Trouble("Writing"), Trouble("Following the folder")
-        threading.Thread(target=self._run, name="writer", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Make a last checkpoint, and stop. No request may be in progress."""
+        self._is_closing = True
+        self._thread.join()
 
     async def submit(self, write: Write) -> None:
         """Return once the write has its outcome, and is on disk if it was accepted."""
@@ -54,7 +60,7 @@ class Writer:
         with suppress(Exception), self.writing:
             self._folder.open_journal()
         due = time.monotonic()
-        while True:
+        while not self._is_closing:
             if group := self._next_group(max(due - time.monotonic(), 0)):
                 began = time.monotonic()
                 self._commit([write for write, _ in group])
@@ -65,7 +71,10 @@ class Writer:
             if time.monotonic() >= due:
                 with suppress(Exception), self.following:
                     self._folder.follow()
+                self._checkpoints.save_if_due()
                 due = time.monotonic() + FOLLOW_SECONDS
+        self._checkpoints.save_if_due(is_last=True)
+        self._folder.close()
 
     def _next_group(self, timeout: float) -> list[_Waiting]:
         """The waiting writes, and those of the clients who are likely just behind them.

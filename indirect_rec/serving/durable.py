@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -20,6 +21,9 @@ from indirect_rec.serving.state import State
 from indirect_rec.storage.blobs import from_blob
 from indirect_rec.storage.journal_file import Entry, JournalFile, damaged_journal, visit
 
+# An entry takes a few milliseconds, so these many take about a second, and a moment.
+MOST_SINGLY, FEW = 256, 16
+
 log = logging.getLogger(__name__)
 
 
@@ -30,9 +34,17 @@ class Tail(NamedTuple):
     writer: int
     entries: list[Entry]
 
-    def applied(self, state: State) -> State:
-        """Consecutive entries of one kind go in as one write, which is far faster."""
-        for _, run in groupby(self.entries, lambda entry: entry.kind):
+    def applied(self, state: State, patience: float) -> State:
+        """Make the writes again, one by one unless the oldest is over `patience` seconds old.
+
+        The ranker's signals depend a little on how events were batched, so only the same calls
+        give the same lists. To catch up, consecutive entries of one kind go in as one call.
+        """
+        count = len(self.entries)
+        is_behind = count > MOST_SINGLY or (
+            count > FEW and time.time() - self.entries[0].time > patience
+        )
+        for _, run in groupby(self.entries, lambda each: each.kind if is_behind else each.number):
             state = self._with_run(state, list(run))
         return state
 

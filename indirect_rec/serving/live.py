@@ -55,6 +55,8 @@ class Live:
     `refit` fits again whatever forgetting has left stale in a state.
     """
 
+    patience = float("inf")  # as for `Tail.applied`
+
     def __init__(self, head: Head, refit: Callable[[State], State]) -> None:
         self.head, self._refit = head, refit
         self._attempt: Head | None = None  # as it would be after a save that may have been cut off
@@ -280,7 +282,7 @@ class Live:
         if saved.catalogue.segments[0] is own.catalogue.segments[0]:  # The model is the same.
             saved.log.inherit_from(own.log)
         if tail.entries:
-            later = tail.applied(self._served(saved, model))
+            later = tail.applied(self._served(saved, model), self.patience)
             if later.forgotten is not saved.forgotten:
                 checkout = checkout.after(checkout)
             saved = later
@@ -326,7 +328,7 @@ class Live:
 
     def _take_tail(self, tail: durable.Tail) -> None:
         if tail.entries:
-            self.take_journaled(self._finished(tail.applied(self.head.state)))
+            self.take_journaled(self._finished(tail.applied(self.head.state, self.patience)))
 
     def take_journaled(self, state: State) -> None:
         """Swap in a state whose further writes are in the journal file, and so aren't unsaved."""

@@ -53,6 +53,7 @@ class Backlog(NamedTuple):
     entries: int = 0
     size: int = 0  # in bytes
     forgets: bool = False
+    began: float = 0.0  # the time of the oldest entry
 
 
 class JournalFile:
@@ -114,9 +115,9 @@ class JournalFile:
 
     def backlog(self) -> Backlog:
         """Measure the entries without reading them."""
-        query = "SELECT count(*), total(length(content)), max(kind = 'forgotten') FROM entries"
-        ((entries, size, forgets),) = self._rows(query)
-        return Backlog(entries, int(size), bool(forgets))
+        measures = "count(*), total(length(content)), max(kind = 'forgotten'), min(time)"
+        ((entries, size, forgets, began),) = self._rows(f"SELECT {measures} FROM entries")
+        return Backlog(entries, int(size), bool(forgets), began or 0.0)
 
     def receipt(self, key: bytes) -> Receipt | None:
         """The receipt with this key, if there is one."""

@@ -7,8 +7,10 @@ from contextlib import closing
 from functools import partial
 from uuid import UUID
 
+import numpy as np
 import pytest
 from planted import shop
+from ranker import news
 from server.running import event, holds_text, observed
 
 from indirect_rec import load
@@ -16,7 +18,7 @@ from indirect_rec.errors import StorageError, UnknownIdError
 from indirect_rec.server.folder import ServedFolder
 from indirect_rec.server.group import Observation, Write, apply_group
 from indirect_rec.server.turns import save_in_turn
-from indirect_rec.serving import lineage
+from indirect_rec.serving import durable, lineage, writes
 from indirect_rec.serving.learned import WHOLE_LOG
 from indirect_rec.storage import journal_file
 from indirect_rec.storage.journal_file import JOURNAL, JournalFile, visit
@@ -55,6 +57,37 @@ def test_load_and_refresh_bring_every_kind_of_write(folder):
         assert rec.recommend(0).ids == worker.snapshot.rec.recommend(0).ids
 
 
+def test_every_reader_has_the_very_lists_of_the_same_calls_in_one_process(tmp_path):
+    news.fresh().save(folder := tmp_path / "news")
+    alone, workers = load(folder).copy(), [ServedFolder(folder) for _ in "ab"]
+    site, end = news.SITE, news.NOW + 6 * news.HOUR
+    items, events = site.published(news.NOW, end), site.between(news.NOW, end)
+    alone.add_items(items)
+    workers[0].transact(lambda t: t.rec.add_items(items))
+    for number, rows in enumerate(np.array_split(np.arange(len(events)), 12)):
+        alone.observe(batch := events.iloc[rows])
+        workers[number // 8].transact(lambda t, batch=batch: t.rec.observe(batch))
+        if number == 3:
+            assert workers[0].save(remap=False)
+    workers[0].follow()
+    users = events["user_id"].unique()[:20]
+    for rec in (load(folder), *(worker.snapshot.rec for worker in workers)):
+        assert list(rec.recommend_many(users)) == list(alone.recommend_many(users))
+
+
+def test_a_long_backlog_goes_in_as_a_few_calls(folder, monkeypatch):
+    worker, calls, observe = ServedFolder(folder), [], writes.observe
+    for user in range(6):
+        click(worker, user)
+    for price in (1.0, 2.0):
+        worker.transact(lambda t, price=price: t.rec.update_items({3: {"price": price}}))
+    monkeypatch.setattr(durable, "MOST_SINGLY", 4)
+    monkeypatch.setattr(writes, "observe", lambda *given: calls.append(1) or observe(*given))
+    rec = load(folder)
+    assert len(calls) == 1 and observed(rec) == dict.fromkeys(range(6), 1)
+    assert rec.get_items([3])[3]["price"] == 2.0
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_workers_programs_checkpoints_and_retrains_lose_and_double_nothing(folder, seed):
     rng, expected = random.Random(seed), Counter()
@@ -74,7 +107,7 @@ def test_workers_programs_checkpoints_and_retrains_lose_and_double_nothing(folde
             case "refresh":
                 program.refresh()
             case "checkpoint":
-                load(folder).save(folder)
+                rng.choice(workers).save(remap=rng.random() < 0.5)
             case "retrain" if retrain:
                 save_in_turn(retrain, folder)
                 retrain = None
@@ -178,7 +211,8 @@ def test_a_forgotten_user_leaves_every_file(folder, by_worker):
     assert observed(load(folder)) == {"private-person": 1}
 
 
-def test_an_entry_that_a_save_contradicts_is_left_out_and_the_rest_load(folder, caplog):
+def test_an_entry_that_a_save_contradicts_is_left_out_alone(folder, caplog, monkeypatch):
+    monkeypatch.setattr(durable, "MOST_SINGLY", 0)
     worker, program = ServedFolder(folder), load(folder)
     program.observe([(5000, 1)])
     for user in ("before", "5000", "after"):
