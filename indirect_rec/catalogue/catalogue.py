@@ -21,9 +21,12 @@ from numpy.typing import NDArray
 
 from indirect_rec.arrays import Floats, Id, Keys, Mask, Places, Rows
 from indirect_rec.caching import lazy
-from indirect_rec.catalogue.entries import Entries, Segment
+from indirect_rec.catalogue.entries import SOURCES, Entries, Segment
+from indirect_rec.catalogue.mips import Indexes
 from indirect_rec.data.ids import id_hashes
+from indirect_rec.numerics.kernels import Bytes, Offsets, compiled, helper
 from indirect_rec.numerics.rows import stacked, taken
+from indirect_rec.numerics.structs import struct
 from indirect_rec.numerics.tiers import first_to_merge
 from indirect_rec.parts import part
 
@@ -31,10 +34,11 @@ LIVE, REMOVED, REPLACED = 0, 1, 2
 # Clicks and histories can name an item for a while after it goes; this many are left in place.
 RECENTLY_RETIRED = 1000
 # Up to this many items, a Python loop beats the fixed cost of array calls.
-FEW = 20
+FEW = 3
 
 
 @part("catalogue")
+@struct(segments=tuple[Segment, ...], status=tuple[Bytes, ...], starts=Offsets)
 @dataclass(eq=False, repr=False)
 class Catalogue:
     segments: tuple[Segment, ...]
@@ -53,6 +57,14 @@ class Catalogue:
     def _ends(self) -> Rows:
         return np.array(self.starts[1:])
 
+    @lazy
+    def indexes(self) -> Indexes:
+        return Indexes(tuple(segment.mips for segment in self.segments))
+
+    @lazy
+    def by_popularity(self) -> Indexes:
+        return Indexes(tuple(segment.by_popularity for segment in self.segments))
+
     def __len__(self) -> int:
         return self.starts[-1]
 
@@ -67,12 +79,7 @@ class Catalogue:
     def places(self, ids: NDArray[Any]) -> Places:
         if len(ids) <= FEW:
             return np.array([self.place(id_) for id_ in ids.tolist()], np.int64)
-        places = np.full(len(ids), -1)
-        for segment, status, start in zip(self.segments, self.status, self.starts, strict=False):
-            rows = segment.ids.rows(ids)
-            found = (rows >= 0) & (status[rows] != REPLACED)
-            places[found] = start + rows[found]
-        return places
+        return _current(self, np.concatenate([segment.ids.rows(ids) for segment in self.segments]))
 
     def locate(self, place: int) -> tuple[int, int]:
         """The number of the segment that holds a place, and the row within it."""
@@ -84,29 +91,30 @@ class Catalogue:
         return self.pick(places, [column(segment.entries) for segment in self.segments])
 
     def keys(self, places: Places) -> Keys:
-        if len(self.segments) == 1:
-            return places.astype(np.int32)
-        known = self._later_positions.take(places - self.starts[1], mode="clip")
-        return np.where((places < self.starts[1]) | (known < 0), places, known).astype(np.int32)
-
-    @lazy
-    def _later_positions(self) -> Rows:
-        return np.concatenate([*(each.entries.known for each in self.segments[1:]), [-1]])
+        return _keys(self, np.ascontiguousarray(places, np.int64).ravel()).reshape(places.shape)
 
     def labels(self, places: Places) -> tuple[NDArray[Any], Rows]:
         """These places' ids and sources."""
         sources = self.gather(places, lambda entries: entries.scoring.sources)
         return self.gather(places, lambda entries: entries.records.ids), sources
 
-    def each_label(self, places: list[int]) -> list[tuple[Id, int]]:
-        """The same, one by one, skipping places of -1."""
-        labels, starts = [], self.starts
+    def each_label(self, places: list[int]) -> tuple[list[Id], list[str]]:
+        """The same for a short list, with the sources by name. It stops at a place of -1."""
+        ids, sources, starts, readers = [], [], self.starts, self._label_readers
         for place in places:
-            if place >= 0:
-                number = bisect_right(starts, place) - 1
-                entries, row = self.segments[number].entries, place - starts[number]
-                labels.append((entries.records.ids.item(row), entries.scoring.sources.item(row)))
-        return labels
+            if place < 0:
+                break
+            start, id_at, source_at = readers[bisect_right(starts, place) - 1]
+            ids.append(id_at(place - start))
+            sources.append(SOURCES[source_at(place - start)])
+        return ids, sources
+
+    @lazy
+    def _label_readers(self) -> list[tuple[int, Callable[[int], Id], Callable[[int], int]]]:
+        return [
+            (start, each.entries.records.ids.item, each.entries.scoring.sources.item)
+            for start, each in zip(self.starts, self.segments, strict=False)
+        ]
 
     def published(self, ids: NDArray[Any], otherwise: Floats | float) -> Floats:
         """When each item was published, or `otherwise` for one that isn't stored."""
@@ -253,3 +261,34 @@ class Catalogue:
         order = np.empty(len(places), np.int64)
         order[np.concatenate([which for _, which, _ in groups])] = np.arange(len(places))
         return taken(stacked(pieces), order)
+
+
+@helper
+def located(catalogue: Any, place: Any) -> tuple[Any, Any]:
+    """`Catalogue.locate` for a kernel."""
+    number = 0
+    for later in range(1, len(catalogue.segments)):
+        number += place >= catalogue.starts[later]
+    return number, place - catalogue.starts[number]
+
+
+@compiled
+def _current(catalogue: Catalogue, rows: Offsets) -> Places:
+    """`rows` holds each id's row in the first segment or -1, then in the second, and so on."""
+    n_ids = len(rows) // len(catalogue.segments)
+    places = np.full(n_ids, -1)
+    for number in range(len(catalogue.segments)):
+        for asked, row in enumerate(rows[number * n_ids : (number + 1) * n_ids]):
+            if row >= 0 and catalogue.status[number][row] != REPLACED:
+                places[asked] = catalogue.starts[number] + row
+    return places
+
+
+@compiled
+def _keys(catalogue: Catalogue, places: Offsets) -> Keys:
+    keys = np.empty(len(places), np.int32)
+    for asked, place in enumerate(places):
+        number, row = located(catalogue, place)
+        known = catalogue.segments[number].entries.known[row] if number else -1
+        keys[asked] = place if known < 0 else known
+    return keys

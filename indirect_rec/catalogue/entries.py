@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Mask, Positions, Rows
+from indirect_rec.arrays import Floats, Positions, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.mips import MipsIndex
 from indirect_rec.content.features import Features
@@ -15,8 +15,10 @@ from indirect_rec.data.table import Table
 from indirect_rec.index.exact import ExactIndex
 from indirect_rec.model.content import Content
 from indirect_rec.model.estimates import Estimates
+from indirect_rec.numerics.kernels import Bytes, Indices, Matrix, Times
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import Layout, struct
 from indirect_rec.parts import Fields, part, renamed
 
 SOURCES = ("base", "content", "events", "fallback", "freshness")
@@ -75,6 +77,14 @@ class Entries(Columns):
 
 
 @part("segment", 2, {1: renamed(layout="mips")})
+@struct(
+    entries=Layout(
+        known=Indices,
+        expires=Times,
+        scoring=Layout(sources=Bytes, estimates=Layout(vectors=Matrix, neighbours=SparseRows)),
+    ),
+    mips=MipsIndex,
+)
 @dataclass(eq=False, repr=False)
 class Segment:
     """An immutable run of entries, with the means to search it."""
@@ -99,13 +109,13 @@ class Segment:
     def n_expired(self, now: float) -> int:
         return int(self._expiries.searchsorted(now, "right"))
 
+    def next_expiry(self, now: float) -> float:
+        later = self._expiries[self.n_expired(now) :]
+        return later.item(0) if len(later) else np.inf
+
     @lazy
     def _expiries(self) -> Floats:
         return np.sort(self.entries.expires)
-
-    @lazy
-    def is_estimated(self) -> Mask:
-        return IS_ESTIMATED[self.entries.scoring.sources]
 
     @lazy
     def by_popularity(self) -> MipsIndex:

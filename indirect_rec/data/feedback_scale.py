@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats
+from indirect_rec.arrays import Floats, Mask
 from indirect_rec.data.rating_scale import RatingScale
 from indirect_rec.parts import part
+
+_HALF, _ONE = np.float32(0.5), np.float32(1)
 
 
 @part("taste")
@@ -39,11 +42,20 @@ class FeedbackScale:
 
     def preferences(self, weights: Floats) -> Floats:
         """About 1 for a like, and negative for a dislike. Very large weights level off."""
-        if self.is_rating:
-            # Having chosen the item says something too, so an average rating is a mild like.
-            return np.clip((weights - self.typical) / self.step + 0.5, -1, 1)
-        return 2 * weights / (np.abs(weights) + self.typical)
+        return liking(weights, self.is_rating, self.typical, self.step)
+
+    def are_likes(self, weights: Floats) -> Mask:
+        """Which weights have a positive preference."""
+        return weights > (self.typical - self.step / 2 if self.is_rating else 0)
 
     def weights(self, preferences: Floats) -> Floats:
         """The implicit weights that give these likes."""
         return self.typical * preferences / np.maximum(2 - np.abs(preferences), 1e-4)
+
+
+def liking(weights: Any, is_rating: bool, typical: float, step: float) -> Any:
+    """`FeedbackScale.preferences`, in a form that a kernel can apply to one weight."""
+    if is_rating:
+        # Having chosen the item says something too, so an average rating is a mild like.
+        return np.minimum(np.maximum((weights - typical) / step + _HALF, -_ONE), _ONE)
+    return (weights + weights) / (np.abs(weights) + typical)

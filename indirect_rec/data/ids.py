@@ -40,12 +40,12 @@ class IdMap:
 
     @lazy
     def _by_number(self) -> Rows | None:
-        """Rows indexed by id, where ids are small integers; it spares building the dict."""
+        """Rows by id plus one, where ids are small integers; it spares building the dict."""
         ids = self.ids
         if ids.dtype == object or not len(ids) or ids.min() < 0 or ids.max() > 8 * len(ids):
             return None
-        rows = np.full(ids.max() + 2, -1)
-        rows[ids] = np.arange(len(ids))
+        rows = np.full(ids.max() + 3, -1)
+        rows[ids + 1] = np.arange(len(ids))
         return rows
 
     @lazy
@@ -59,12 +59,12 @@ class IdMap:
         """The id's row, or -1."""
         if (rows := self._by_number) is None:
             return self.lookup.get(id_, -1)
-        return rows.item(id_) if type(id_) is int and 0 <= id_ < len(rows) else -1
+        return rows.item(id_ + 1) if type(id_) is int and 0 <= id_ < len(rows) - 1 else -1
 
     def rows(self, ids: NDArray[Any]) -> Rows:
         """Each id's row, or -1."""
         if (rows := self._by_number) is not None and ids.dtype != object:
-            return rows[np.clip(ids, -1, len(rows) - 1)]
+            return rows.take(ids + 1, mode="clip")
         if len(ids) > 4 * len(self.ids) + 100:
             codes, distinct = pd.factorize(ids, use_na_sentinel=False)
             return np.fromiter(map(self.row, distinct.tolist()), np.int64, len(distinct))[codes]

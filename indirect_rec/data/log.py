@@ -27,6 +27,7 @@ from indirect_rec.parts import part
 LONGEST_MERGE, LARGEST_MERGED_SHARE = 1 << 16, 1 / 8
 # Indexing a run of up to this many events takes about as long as one request.
 SHORT_RUN = 256
+NO_HISTORY = np.zeros(0, int), np.zeros(0)
 
 
 class _Groups(NamedTuple):
@@ -128,7 +129,7 @@ class EventLog:
             if (group := groups.get(user)) is not None:
                 found.append((run, rows[starts.item(group) : starts.item(group + 1)]))
         if not found:
-            return np.zeros(0, int), np.zeros(0)
+            return NO_HISTORY
         if len(found) == 1:
             ((run, rows),) = found
             return run.items[rows], run.weights[rows]

@@ -10,6 +10,7 @@ import numpy as np
 from indirect_rec.arguments import OnUnknown
 from indirect_rec.arrays import Keys, Places
 from indirect_rec.catalogue.catalogue import Catalogue
+from indirect_rec.catalogue.restrictions import UNRESTRICTED, Restrictions, those_open
 from indirect_rec.data.ids import id_array
 from indirect_rec.errors import OptionError
 from indirect_rec.lists.candidates import Candidates
@@ -46,21 +47,25 @@ def read_candidates(items: ItemLookup, candidates: Any, on_unknown: OnUnknown) -
     return Candidates(ids)
 
 
+def restrictions(catalogue: Catalogue, where: Filter | None, excluded: Keys) -> Restrictions:
+    if where is None:
+        return Restrictions((), excluded) if len(excluded) else UNRESTRICTED
+    allowed = tuple(where.select(segment).is_allowed for segment in catalogue.segments)
+    return Restrictions(allowed, excluded)
+
+
 def open_places(
     catalogue: Catalogue, now: float, where: Filter | None, excluded: Keys, only_new: bool = False
 ) -> Places:
     """The live items that pass the filters which are the same for every user."""
+    first = catalogue.starts[only_new]
     if where is None:
-        places = catalogue.live_places(now)
+        places = np.arange(first, len(catalogue))
     else:
         segments = list(zip(catalogue.segments, catalogue.starts, strict=False))[only_new:]
         pieces = [start + where.select(each).rows for each, start in segments]
         places = np.concatenate([np.zeros(0, int), *pieces])
-        places = places[catalogue.is_live(places, now)]
-    if len(excluded) or only_new:
-        keys, first_key = catalogue.keys(places), len(catalogue.segments[0]) if only_new else 0
-        places = places[~np.isin(keys, excluded) & (keys >= first_key)]
-    return places
+    return those_open(catalogue, restrictions(catalogue, None, excluded), now, places, first)
 
 
 def excluded_keys(items: ItemLookup, exclude: Any) -> Keys:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Mask, Places, Rows
+from indirect_rec.arrays import Mask, Places, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import Entries, Segment
@@ -75,7 +75,7 @@ class Selection:
 
     entries: Entries
     rows: Rows
-    memo: dict[str, Any] = field(default_factory=dict)  # for a list to keep work with the filter
+    memo: dict[Any, Any] = field(default_factory=dict)  # for a list to keep work with the filter
 
     @lazy
     def is_allowed(self) -> Mask:
@@ -83,11 +83,11 @@ class Selection:
         is_allowed[self.rows] = True
         return is_allowed
 
-    def searchable(self, segment: Segment, by_popularity: bool) -> tuple[MipsIndex, Floats]:
-        """An index, and times of expiry by which the rows that don't pass have all expired."""
+    def index(self, segment: Segment, by_popularity: bool) -> MipsIndex:
+        """One that holds all of the rows, and maybe others."""
         if len(self.rows) > OWN_INDEX_SHARE * len(segment):
-            return segment.by_popularity if by_popularity else segment.mips, self._expires
-        return self._by_popularity if by_popularity else self._mips, self.entries.expires
+            return segment.by_popularity if by_popularity else segment.mips
+        return self._by_popularity if by_popularity else self._mips
 
     def within(self, other: Selection) -> Selection:
         if (shared := self._shared.get(other)) is None:
@@ -98,10 +98,6 @@ class Selection:
     @lazy
     def others(self) -> Selection:
         return Selection(self.entries, np.flatnonzero(~self.is_allowed))
-
-    @lazy
-    def _expires(self) -> Floats:
-        return np.where(self.is_allowed, self.entries.expires, -np.inf)
 
     @lazy
     def _mips(self) -> MipsIndex:

@@ -56,12 +56,12 @@ class ListQuery:
             check_seen_is_known(self.directory, user)
         lists, is_fallback = self._rank(user, excluded_keys(self.directory.items, exclude), None)
         # For one short list, a Python loop beats the fixed cost of array calls.
-        labels = self.directory.items.catalogue.each_label(lists.places.ravel().tolist())
+        ids, sources = self.directory.items.catalogue.each_label(lists.places.ravel().tolist())
         return Recommendations(
-            [id_ for id_, _ in labels],
-            lists.scores.ravel()[: len(labels)],
-            ["fallback"] * len(labels) if any(is_fallback) else [SOURCES[s] for _, s in labels],
-            [REASONS[reason] for reason in lists.reasons.ravel().tolist()[: len(labels)]],
+            ids,
+            lists.scores.ravel()[: len(ids)],
+            [SOURCES[FALLBACK]] * len(ids) if ids and is_fallback.item(0) else sources,
+            [REASONS[reason] for reason in lists.reasons.ravel().tolist()[: len(ids)]],
         )
 
     def for_many(

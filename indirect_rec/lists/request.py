@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from indirect_rec.arrays import Floats, Keys, Mask, Places, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.catalogue.catalogue import Catalogue
-from indirect_rec.catalogue.mips import Eligibility
+from indirect_rec.catalogue.mips import Indexes
+from indirect_rec.catalogue.restrictions import Restrictions
+from indirect_rec.catalogue.search import search
 from indirect_rec.data.table import as_objects
-from indirect_rec.lists.eligibility import open_places
+from indirect_rec.lists.eligibility import open_places, restrictions
 from indirect_rec.lists.filters import Filter
 from indirect_rec.model.estimates import UserSide
 from indirect_rec.model.user_batch import UserBatch
-from indirect_rec.numerics.kernels import sort_heaps
 from indirect_rec.numerics.ranking import top_n
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.scoring.scorer import Scorer
@@ -165,23 +166,20 @@ class Request:
         )
 
     def _pruned_top(self, n: int, only_new: bool) -> Lists:
-        shape = len(self.user_ids), n
-        best, places = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        best.fill(-np.inf)
-        places.fill(-1)
-        side, is_fallback = self.side, self.users.is_fallback
+        places, scores = self._searched(0, n) if only_new else self._searched(n, 0)
+        return Lists(places, scores, np.zeros(scores.shape, np.uint8))
+
+    def _searched(self, n: int, n_new: int) -> tuple[Places, Floats]:
+        """The best `n` items by the score without terms, followed by the best `n_new` new ones."""
+        is_fallback = self.users.is_fallback
         if not np.count_nonzero(is_fallback):
-            self._search(side, False, only_new, best, places)
-        else:
-            # Each user takes part in one of two searches, and sits out the other with a full heap.
-            everyone_alike = side._replace(vectors=np.ones((len(best), 1), np.float32))
-            best[is_fallback] = np.inf
-            self._search(side, False, only_new, best, places)
-            popular = np.where(is_fallback[:, None], -np.inf, np.full_like(best, np.inf))
-            self._search(everyone_alike, True, only_new, popular, places)
-            best[is_fallback] = popular[is_fallback]
-        sort_heaps(best, places)
-        return Lists(places, best, np.zeros(best.shape, np.uint8))
+            return self._search(False, self.side, is_fallback, n, n_new)
+        everyone_alike = self.side._replace(vectors=np.ones((len(is_fallback), 1), np.float32))
+        places, scores = self._search(True, everyone_alike, ~is_fallback, n, n_new)
+        if not is_fallback.all():
+            own_places, own_scores = self._search(False, self.side, is_fallback, n, n_new)
+            places, scores = np.maximum(places, own_places), np.maximum(scores, own_scores)
+        return places, scores
 
     def eligible_scores(self, only_new: bool = False) -> tuple[Places, Floats]:
         """The places open to anyone, and each user's score for each: minus infinity if blocked."""
@@ -206,28 +204,19 @@ class Request:
         return (known.reshape(places.shape) < 0) & (places >= 0)
 
     def _search(
-        self, side: UserSide, by_popularity: bool, only_new: bool, best: Floats, places: Places
-    ) -> None:
-        catalogue = self.catalogue
-        for number in range(1 if only_new else 0, len(catalogue.segments)):
-            segment = catalogue.segments[number]
-            if self.where is None:
-                mips = segment.by_popularity if by_popularity else segment.mips
-                expires = segment.entries.expires
-            else:
-                mips, expires = self.where.select(segment).searchable(segment, by_popularity)
-            eligible = Eligibility(
-                catalogue.status[number],
-                expires,
-                self.now,
-                segment.entries.known,
-                only_new,
-                catalogue.starts[number],
-                self.excluded,
-                self.blocked,
-                segment.is_estimated,
-            )
-            mips.search(side, self.users.preferences, eligible, best, places)
+        self, by_popularity: bool, side: UserSide, sits_out: Mask, n: int, n_new: int
+    ) -> tuple[Places, Floats]:
+        catalogue, where, liked = self.catalogue, self.where, self.users.preferences
+        if where is None:
+            indexes = catalogue.by_popularity if by_popularity else catalogue.indexes
+        else:
+            each = (where.select(s).index(s, by_popularity) for s in catalogue.segments)
+            indexes = Indexes(tuple(each))
+        rules, blocked = self._restrictions(), self.blocked
+        return search(catalogue, indexes, rules, self.now, side, liked, blocked, sits_out, n, n_new)
+
+    def _restrictions(self) -> Restrictions:
+        return restrictions(self.catalogue, self.where, self.excluded)
 
 
 def best_of(places: Places, matrix: Floats, n: int) -> Lists:

@@ -10,6 +10,7 @@ from indirect_rec.arrays import Floats, Mask, Positions, Rows, UserRows
 from indirect_rec.base_model import ItemSimilarities
 from indirect_rec.model.known import Known
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.kernels import Flags, Matrix, Vector, compiled
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
 
@@ -67,9 +68,8 @@ class UserBatch(Columns):
 
     def standardised(self, base: ModelView, scores: Floats) -> Floats:
         """In standard deviations above each user's anchor; zero for one who gets the fallback."""
-        anchors = np.vecdot(self.vectors, base.typical_item)
-        has_taste = (self.std > 1e-12) & ~self.is_fallback
-        return (scores - anchors[:, None]) * (has_taste / (self.std + ~has_taste))[:, None]
+        scores = np.ascontiguousarray(scores, np.float32)
+        return _standardised(self.vectors, base.typical_item, self.std, self.is_fallback, scores)
 
     def predictions(self, base: ModelView, positions: Positions) -> Floats:
         """The base model's scores for these known items."""
@@ -81,3 +81,18 @@ class UserBatch(Columns):
             histories, preferences = self.histories.take(visitors), self.preferences.take(visitors)
             scores[visitors] = base.predict_visitors(histories, preferences, positions)
         return scores
+
+
+@compiled
+def _standardised(
+    users: Matrix, typical: Vector, std: Vector, is_fallback: Flags, scores: Matrix
+) -> Floats:
+    standardised = np.empty(scores.shape, np.float32)
+    for user in range(len(scores)):
+        anchor, has_taste = np.float32(0), std[user] > 1e-12 and not is_fallback[user]
+        for axis in range(len(typical)):
+            anchor += users[user, axis] * typical[axis]
+        scale = np.float32(1 / std[user] if has_taste else 0)
+        for column in range(scores.shape[1]):
+            standardised[user, column] = (scores[user, column] - anchor) * scale
+    return standardised

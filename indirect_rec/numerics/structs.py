@@ -47,11 +47,7 @@ class Layout(types.Type):
 
     def __init__(self, **hints: Any) -> None:
         self.fields = {name: _type_of(hint) for name, hint in hints.items()}
-        super().__init__(f"struct{self.fields}")
-
-    @property
-    def mangling_args(self) -> tuple[str, tuple[int]]:
-        return "struct", (crc32(self.name.encode()),)
+        super().__init__(f"struct({', '.join(self.fields)}; {crc32(repr(self.fields).encode())})")
 
 
 class _Several(types.Type):
@@ -108,10 +104,10 @@ def _packer(kind: Any) -> Callable[[Any], Any]:
         return as_dtype(kind).type
     dtype, ndim = as_dtype(kind.dtype), kind.ndim
 
-    def checked(array: Any) -> Any:
-        if array.ndim != ndim:
+    def checked(value: Any) -> Any:
+        if (array := np.ascontiguousarray(value, dtype)).ndim != ndim:
             raise TypeError(f"A kernel needs {ndim} axes, and got the shape {array.shape}.")
-        return np.ascontiguousarray(array, dtype)
+        return array
 
     return checked
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.caching import lazy
+from indirect_rec.numerics.kernels import Doubles, Times, compiled, first_at_least, helper
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 # The ranker practises on events that are up to this many ticks late, so it knows no longer silence.
@@ -27,6 +29,7 @@ LONG_AGO = 1e11  # seconds
 
 
 @part("log_clock")
+@struct(tempo=float, latest=float, line=Doubles)
 @dataclass(eq=False, repr=False)
 class LogClock:
     """Turns seconds into *ticks* of `tempo` seconds each, by a line through some knots.
@@ -51,7 +54,8 @@ class LogClock:
         return self.ticks.item(-1)
 
     def at(self, times: Any) -> Floats:
-        return np.interp(times, *self._line)
+        times = np.asarray(times, float)
+        return _ticks(self, times.ravel()).reshape(times.shape)
 
     def believable(self, times: Floats, now: float) -> Floats:
         """No event is from the future, and one dated far ahead must not move the clock."""
@@ -92,11 +96,36 @@ class LogClock:
         return max(ENDED_SECONDS, ENDED_TICKS * self.tempo)
 
     @lazy
-    def _line(self) -> tuple[Floats, Floats]:
-        times, ticks = self.times, self.ticks
-        waits = np.array([LONGEST_SILENCE * self.tempo, self._ended, self._ended + 1])
-        counted = np.array([LONGEST_SILENCE, LONGEST_SILENCE, 0])
-        return (
-            np.r_[times[0] - LONG_AGO, times, times[-1] + waits],
-            np.r_[ticks[0] - LONG_AGO / self.tempo, ticks, ticks[-1] + counted],
-        )
+    def line(self) -> Floats:
+        """The times of the knots, their ticks, and the slope up to each, continued both ways."""
+        return _line(self.times, self.ticks, self.tempo, self._ended)
+
+
+@helper
+def tick_at(clock: Any, time: Any) -> Any:
+    line = clock.line
+    time = min(max(time, line[0, 0]), line[0, line.shape[1] - 1])
+    knot = np.uint64(first_at_least(line[0], time))
+    return line[1, knot] - line[2, knot] * (line[0, knot] - time)
+
+
+@compiled
+def _ticks(clock: LogClock, times: Times) -> Floats:
+    ticks = np.empty(len(times))
+    for place in range(len(times)):
+        ticks[place] = tick_at(clock, times[place])
+    return ticks
+
+
+@compiled
+def _line(times: Times, ticks: Times, tempo: float, ended: float) -> Floats:
+    line = np.zeros((3, len(times) + 4))
+    line[0, 0], line[1, 0] = times[0] - LONG_AGO, ticks[0] - LONG_AGO / tempo
+    waits = 0.0, LONGEST_SILENCE * tempo, ended, ended + 1
+    counted = 0.0, LONGEST_SILENCE, LONGEST_SILENCE, 0.0
+    for knot in range(1, line.shape[1]):
+        own, past = min(knot, len(times)) - 1, max(knot - len(times), 0)
+        line[0, knot], line[1, knot] = times[own] + waits[past], ticks[own] + counted[past]
+        gap = line[0, knot] - line[0, knot - 1]
+        line[2, knot] = (line[1, knot] - line[1, knot - 1]) / gap if gap > 0 else 0.0
+    return line

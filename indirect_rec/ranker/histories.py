@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.numerics.kernels import (
-    Indices,
-    Offsets,
-    OutIndices,
-    OutMask,
-    OutOffsets,
-    OutVector,
-    Vector,
-    compiled,
-)
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.kernels import Indices, Offsets, OutIndices, Times, compiled, helper
+from indirect_rec.numerics.patched import Patched, entries, patched
+from indirect_rec.numerics.scratch import zero_integers
 from indirect_rec.numerics.sparse import SparseRows, offsets
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import distinct
+from indirect_rec.ranker.clock import LogClock, tick_at
+from indirect_rec.ranker.contract import Visits, distinct
+
+_NOTHING = SparseRows.empty(0)
 
 
 @part("recent_histories")
+@struct(rows=patched(SparseRows), n_users=int, origin=float, longest=int)
 @dataclass(eq=False, repr=False)
 class RecentHistories:
     rows: Patched  # by user: item numbers, oldest first, and their times after `origin`
@@ -33,6 +31,21 @@ class RecentHistories:
     @classmethod
     def empty(cls, n_users: int, origin: float, longest: int) -> RecentHistories:
         return cls(Patched.of(SparseRows.empty(n_users)), origin, longest)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.rows)
+
+    def visits(
+        self, users: Rows, given: SparseRows | None, now: Floats, clock: LogClock, n_items: int
+    ) -> Visits:
+        """`given` holds the items that each user has just chosen, of which no event has come.
+
+        `now` is one time for everyone, or one for each.
+        """
+        given, held = _NOTHING if given is None else given, zero_integers(n_items)
+        *histories, ticks = _visits(self, users, given.indptr, given.indices, now, clock, held)
+        return Visits(SparseRows(*histories), ticks, clock)
 
     def of(self, users: Rows) -> SparseRows:
         """A user who has no row, such as -1, reads an empty one."""
@@ -61,11 +74,9 @@ class RecentHistories:
 
 def continued(earlier: SparseRows, later: SparseRows) -> tuple[SparseRows, Mask]:
     """Each row followed by what it doesn't yet hold of the other, and which entries those are."""
-    size = len(earlier.indices) + len(later.indices)
-    indptr, is_later = np.zeros_like(earlier.indptr), np.empty(size, bool)
-    indices, data = np.empty(size, np.int32), np.empty(size, np.float32)
-    _continue(*earlier.arrays, *later.arrays, indptr, indices, data, is_later)
-    return SparseRows(indptr, indices[: indptr[-1]], data[: indptr[-1]]), is_later[: indptr[-1]]
+    n_items = max(earlier.indices.max(initial=0), later.indices.max(initial=0)) + 1
+    *joined, is_later = _continued(earlier, later, zero_integers(n_items))
+    return SparseRows(*joined), is_later
 
 
 def latest(histories: SparseRows, n: int) -> SparseRows:
@@ -76,30 +87,63 @@ def latest(histories: SparseRows, n: int) -> SparseRows:
     return histories.where(np.arange(len(firsts)) >= firsts)
 
 
+@helper
+def _keep_first(items: Any, times: Any, start: Any, stop: Any, held: Any) -> Any:
+    """Drop the repeats from a stretch of entries, and return where it ends now."""
+    size = start
+    for entry in range(start, stop):
+        item = np.uint32(items[entry])
+        items[size], times[size] = item, times[entry]
+        size, held[item] = size + 1 - held[item], 1
+    for entry in range(start, size):
+        held[np.uint32(items[entry])] = 0
+    return size
+
+
 @compiled
-def _continue(
-    first_indptr: Offsets,
-    first_items: Indices,
-    first_times: Vector,
-    later_indptr: Offsets,
-    later_items: Indices,
-    later_times: Vector,
-    indptr: OutOffsets,
-    items: OutIndices,
-    times: OutVector,
-    is_later: OutMask,
-) -> None:
-    size = 0
+def _continued(
+    earlier: SparseRows, later: SparseRows, held: OutIndices
+) -> tuple[Rows, Rows, Floats, Mask]:
+    room, size = len(earlier.indices) + len(later.indices), 0
+    items, times = np.empty(room, np.int32), np.empty(room, np.float32)
+    indptr, is_later = np.zeros(len(earlier.indptr), np.int64), np.empty(room, np.bool_)
     for row in range(len(indptr) - 1):
-        held = {np.int32(-1)}
-        for entry in range(first_indptr[row], first_indptr[row + 1]):
-            items[size], times[size], is_later[size] = first_items[entry], first_times[entry], False
-            held.add(first_items[entry])
-            size += 1
-        for entry in range(later_indptr[row], later_indptr[row + 1]):
-            if later_items[entry] not in held:
-                items[size], times[size] = later_items[entry], later_times[entry]
-                is_later[size] = True
-                held.add(later_items[entry])
-                size += 1
-        indptr[row + 1] = size
+        for which, piece in enumerate((earlier, later)):
+            for entry in range(piece.indptr[row], piece.indptr[row + 1]):
+                items[size], times[size] = piece.indices[entry], piece.data[entry]
+                is_later[size], size = which, size + 1
+        indptr[row + 1] = size = _keep_first(items, times, indptr[row], size, held)
+    return indptr, items[:size], times[:size], is_later[:size]
+
+
+@compiled
+def _visits(
+    histories: RecentHistories,
+    users: Indices,
+    given_indptr: Offsets,
+    given: Indices,
+    now: Times,
+    clock: LogClock,
+    held: OutIndices,
+) -> tuple[Rows, Rows, Floats, Floats]:
+    room, size = len(users) * histories.longest + len(given), 0
+    items, ago = np.empty(room, np.int32), np.empty(room, np.float32)
+    indptr, ticks = np.zeros(len(users) + 1, np.int64), np.empty(len(users))
+    for visit in range(len(users)):
+        start, tick = size, tick_at(clock, now[min(visit, len(now) - 1)])
+        if 0 <= users[visit] < histories.n_users:
+            stored, times = entries(histories.rows, users[visit])
+            for entry in range(max(len(stored) - histories.longest, 0), len(stored)):
+                chosen = tick_at(clock, times[entry] + histories.origin)
+                items[size], ago[size], size = stored[entry], max(tick - chosen, 0.0), size + 1
+        if len(given):
+            for entry in range(given_indptr[visit], given_indptr[visit + 1]):
+                items[size], ago[size], size = given[entry], 0, size + 1
+            size = _keep_first(items, ago, start, size, held)
+            excess = size - start - histories.longest
+            if excess > 0:
+                size -= excess
+                for entry in range(start, size):
+                    items[entry], ago[entry] = items[entry + excess], ago[entry + excess]
+        indptr[visit + 1], ticks[visit] = size, tick
+    return indptr, items[:size], ago[:size], ticks

@@ -71,7 +71,7 @@ class Likes(Columns):
 
 def likes_among(events: Events, feedback: FeedbackScale) -> Events:
     """Impressions, dislikes and events that only count as seen make no trend."""
-    return events.take(~events.shown & (feedback.preferences(events.weights) > 0))
+    return events.take(~events.shown & feedback.are_likes(events.weights))
 
 
 def were_liked(events: Events, log: EventLog, feedback: FeedbackScale) -> Mask:

@@ -13,8 +13,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.numerics.kernels import Matrix, Offsets, OutMatrix, OutVector, Vector, compiled
+from indirect_rec.numerics.kernels import Matrix, Offsets, OutMatrix, Vector, compiled
+from indirect_rec.numerics.lanes import LANES, load, plus_product, rectified, repeated, store
 from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
 # More units gained nothing, and many more steps learn the practice log's own hits by heart.
@@ -41,6 +43,7 @@ class Examples(NamedTuple):
 
 
 @part("rank_network")
+@struct(linear=Vector, hidden=Matrix, biases=Vector, outputs=Vector)
 @dataclass(eq=False, repr=False)
 class Network:
     means: Floats  # of the inputs in training
@@ -51,10 +54,8 @@ class Network:
 
     def scores(self, inputs: Floats) -> Floats:
         """`inputs` has one input along its first axis; the result has the shape of the rest."""
-        scores = np.empty(inputs.shape[1:], np.float32)
         flat = np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), -1)
-        _forward(flat, self.linear, self.hidden, self.biases, self.outputs, scores.ravel())
-        return scores
+        return _forward(self, flat).reshape(inputs.shape[1:])
 
     def averaged(self, other: Network) -> Network:
         """One network whose score is the mean of the two."""
@@ -179,32 +180,27 @@ def _fill_gradient(inputs: Floats, offsets: Floats, weights: Floats, gradient: F
 
 
 @compiled
-def _forward(
-    inputs: Matrix,
-    linear: Vector,
-    hidden: Matrix,
-    biases: Vector,
-    outputs: Vector,
-    scores: OutVector,
-) -> None:
+def _forward(network: Network, inputs: Matrix) -> Floats:
     """Not BLAS, so that an item's score doesn't depend on how many others are scored with it."""
-    block, totals = np.zeros((len(inputs), 64), np.float32), np.empty(64, np.float32)
-    units = np.empty(64, np.float32)
-    for start in range(0, len(scores), 64):
-        size = min(64, len(scores) - start)
-        totals[:] = 0
-        for row in range(len(inputs)):
-            for item in range(size):
-                block[row, item] = inputs[row, start + item]
-            for item in range(64):
-                totals[item] += linear[row] * block[row, item]
-        for unit in range(len(hidden)):
-            units[:] = biases[unit]
-            for row in range(len(inputs)):
-                weight = hidden[unit, row]
-                for item in range(64):
-                    units[item] += weight * block[row, item]
-            for item in range(64):
-                totals[item] += outputs[unit] * max(units[item], np.float32(0))
-        for item in range(size):
-            scores[start + item] = totals[item]
+    (n_inputs, n_items), hidden, outputs = inputs.shape, network.hidden, network.outputs
+    block, scores = np.zeros((n_inputs, LANES), np.float32), np.empty(n_items + LANES, np.float32)
+    for start in range(0, n_items, LANES):
+        totals = repeated(0)
+        for row in range(n_inputs):
+            if row * n_items + start + LANES <= inputs.size:  # Lanes past the row's end are unused.
+                store(block, row * LANES, load(inputs, row * n_items + start))
+            else:
+                for item in range(min(LANES, n_items - start)):
+                    block[row, item] = inputs[row, start + item]
+            totals = plus_product(totals, network.linear[row], load(block, row * LANES))
+        for unit in range(0, len(hidden), 2):  # Two units share each load.
+            other = min(unit + 1, len(hidden) - 1)
+            first, second = repeated(network.biases[unit]), repeated(network.biases[other])
+            for row in range(n_inputs):
+                values = load(block, row * LANES)
+                first = plus_product(first, hidden[unit, row], values)
+                second = plus_product(second, hidden[other, row], values)
+            totals = plus_product(totals, outputs[unit], rectified(first))
+            totals = plus_product(totals, outputs[other] * (other > unit), rectified(second))
+        store(scores, start, totals)
+    return scores[:n_items]

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.errors import OptionError
 from indirect_rec.model.content import Content
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LogClock
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
-from indirect_rec.ranker.histories import RecentHistories, continued, latest
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    RankSignal,
+    Setting,
+    Shortlists,
+    Visits,
+)
+from indirect_rec.ranker.histories import RecentHistories
 
 # With timestamps, older likes have faded too far to matter. Without, all count alike.
 LONGEST_TIMED_HISTORY, LONGEST_HISTORY = 100, 200
@@ -69,14 +79,8 @@ class Tracker:
         signals = tuple(signal.with_events(choices) for signal in self.signals)
         return Tracker(clock, histories, signals, self.is_timed)
 
-    def visits(self, users: Rows, given: SparseRows | None, now: Floats) -> Visits:
-        """`given` holds the items that each user has just chosen, of which no event has come."""
-        stored, ticks = self.histories.of(users), self.clock.at(now)
-        chosen = self.clock.at(stored.data + np.float64(self.histories.origin))
-        histories = stored.with_data(np.maximum(ticks.repeat(stored.lengths) - chosen, 0))
-        if given is not None:
-            histories = continued(histories, given.with_data(np.zeros(len(given.indices))))[0]
-        return Visits(latest(histories, self.histories.longest), ticks, self.clock)
+    def visits(self, users: Rows, given: SparseRows | None, now: Floats, n_items: int) -> Visits:
+        return self.histories.visits(users, given, now, self.clock, n_items)
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
         return [each for signal in self.signals for each in signal.favourites(among)]
@@ -86,20 +90,25 @@ class Tracker:
 
     def inputs(self, visits: Visits, shortlists: Shortlists) -> tuple[Floats, list[int]]:
         """Inputs by visits by columns, and how many of the inputs each signal gave."""
-        values = [signal.values(visits, shortlists) for signal in self.signals]
-        n_visits, n_columns = shortlists.slots.shape
-        counts = [len(each) for each in values]
-        inputs, start = np.empty((sum(counts), n_visits, n_columns), np.float32), 0
-        for signal, each in zip(self.signals, values, strict=True):
-            shape = np.shape(each)
-            if len(shape) != 3 or shape[1] not in (1, n_visits) or shape[2] not in (1, n_columns):
-                raise OptionError(
-                    f"The signal {signal.name!r} gave values of shape {shape}. Return "
-                    "an array of inputs by visits by columns."
-                )
-            inputs[start : start + len(each)] = each
-            start += len(each)
-        return inputs, counts
+        fills, counts, others = self._plan
+        inputs = np.empty((sum(counts), *shortlists.slots.shape), np.float32)
+        for fill, rows in fills:
+            fill(visits, shortlists, inputs[rows])
+        if not others:
+            return inputs, counts
+        values = [_checked_values(signal, visits, shortlists) for signal in others]
+        return np.concatenate([inputs, *values], dtype=np.float32), [*counts, *map(len, values)]
+
+    @lazy
+    def _plan(self) -> tuple[list[tuple[Any, slice]], list[int], tuple[RankSignal, ...]]:
+        """Where each of the leading compiled signals writes, how much, and the other signals."""
+        fills, counts, start = [], [], 0
+        for signal in self.signals:
+            if not isinstance(signal, CompiledSignal):
+                break
+            counts.append(count := signal.n_inputs)
+            fills += [(signal.fill, slice(start, start := start + count))] * (count > 0)
+        return fills, counts, self.signals[len(counts) :]
 
     def adjust(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> dict[str, Floats]:
         """Let each signal adjust the scores in turn, and return what each added."""
@@ -109,3 +118,14 @@ class Tracker:
                 added[signal.name] = change
                 scores += change
         return added
+
+
+def _checked_values(signal: RankSignal, visits: Visits, shortlists: Shortlists) -> Floats:
+    values, (n_visits, n_columns) = signal.values(visits, shortlists), shortlists.slots.shape
+    shape = np.shape(values)
+    if len(shape) != 3 or shape[1] not in (1, n_visits) or shape[2] not in (1, n_columns):
+        raise OptionError(
+            f"The signal {signal.name!r} gave values of shape {shape}. Return an array of inputs "
+            "by visits by columns."
+        )
+    return np.broadcast_to(values, (shape[0], n_visits, n_columns))

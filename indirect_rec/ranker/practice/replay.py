@@ -82,28 +82,28 @@ def _score(plan: Plan, world: World, visits: range) -> _Scored:
 
 def _serve(plan: Plan, world: World, tracker: Tracker, scored: _Scored, rows: slice) -> Served:
     members = np.arange(rows.start, rows.stop)[:, None] - scored.visits.start
-    visits = tracker.visits(plan.users[rows], plan.given.take(rows), plan.moments[rows])
+    users, n_items = plan.users[rows].astype(np.int32), len(world.scoring)
+    visits = tracker.visits(users, plan.given.take(rows), plan.moments[rows], n_items)
     # The tracker already holds the items that are published during the window, and some after it.
     n_published = world.n_known + plan.published[world.n_known :].searchsorted(plan.moments[rows])
     common = open_favourites(tracker.favourites(None), lambda items: items < n_published.min())
     latest = n_published[:, None] - np.arange(1, NEWEST + 1)
     own = [scored.best[members[:, 0]], np.where(latest < n_published.min(), -1, latest)]
     own += tracker.suggestions(visits)
-    numbers = shortlisted(common, own, SparseRows.empty(len(visits)))
+    numbers = shortlisted(common, own, SparseRows.empty(len(visits)), n_items)
+    numbers.view(np.uint32).sort(axis=1)  # A lesson draws evenly from a list, oldest to newest.
     scores = scored.scores[members, numbers]
     is_open, numbers = (numbers >= 0) & (scores > -np.inf), numbers.clip(0)
     items, slots = distinct(numbers)
     standardised = scored.standardised[members, numbers]
-    inputs, counts = tracker.inputs(
-        visits, Shortlists(items, slots, standardised, items >= world.n_known)
-    )
+    inputs, counts = tracker.inputs(visits, Shortlists(items, slots, standardised, world.n_known))
     if not np.isfinite(sums := inputs.sum(axis=(1, 2))).all():
         signal = tracker.signals[
             np.cumsum(counts).searchsorted(np.isfinite(sums).argmin(), "right")
         ]
         raise OptionError(f"The signal {signal.name!r} gave a value that isn't a finite number.")
 
-    wanted, is_wanted = plan.wanted.take(rows), np.zeros((len(visits), len(world.scoring)), bool)
+    wanted, is_wanted = plan.wanted.take(rows), np.zeros((len(visits), n_items), bool)
     is_wanted[wanted.owners, wanted.indices] = True
     is_chosen = np.take_along_axis(is_wanted, numbers, 1)
     flat = inputs.reshape(len(inputs), -1).T[is_open.ravel()]

@@ -9,20 +9,34 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from indirect_rec.arrays import Floats
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.elementary import log
+from indirect_rec.numerics.kernels import (
+    OutCube,
+    compiled,
+)
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
-from indirect_rec.ranker.signals.tally import Tally
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    spread,
+)
+from indirect_rec.ranker.signals.tally import Tally, tallied
 
 # A share is shrunk as if the item had also been passed over this many times.
 PRIOR_EVENTS = 20
 
 
 @part("attention_signal")
+@struct(sampled=float, likes=Tally)
 @dataclass(eq=False, repr=False)
-class Attention(RankSignal):
-    name = "attention"
+class Attention(CompiledSignal):
+    name, n_inputs = "attention", 2
 
     sampled: float = 1.0
     likes: Tally = field(default_factory=Tally)
@@ -37,9 +51,11 @@ class Attention(RankSignal):
         weights = choices.weights[choices.in_order]
         return Attention(self.sampled, self.likes.with_events(choices, weights))
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        own, since = self.likes.of(shortlists.items)
-        since = np.log(self.sampled * since + PRIOR_EVENTS)
-        return shortlists.spread(
-            np.array([since, np.log(self.sampled * own + 1) - since], np.float32)
-        )
+    @compiled
+    def fill(self: Attention, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        own, since = tallied(self.likes, shortlists.items)
+        values = np.empty((2, len(own)), np.float32)
+        for slot in range(len(own)):
+            values[0, slot] = chances = log(self.sampled * since[slot] + PRIOR_EVENTS)
+            values[1, slot] = log(self.sampled * own[slot] + 1) - chances
+        spread(values, shortlists.slots, inputs)

@@ -17,7 +17,6 @@ from indirect_rec.arrays import Floats
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.kernels import (
     Flags,
-    IndexMatrix,
     Indices,
     Matrix,
     Offsets,
@@ -28,9 +27,18 @@ from indirect_rec.numerics.kernels import (
     helper,
 )
 from indirect_rec.numerics.networks import unit, whitening
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.patched import Patched, cells, patched
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    history_of,
+)
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
 
 # The base model's strongest axes: all of a usual model's, within a budget of numbers for a table.
@@ -44,8 +52,9 @@ def _no_rows() -> Patched:
 
 
 @part("audience_signal")
+@struct(fades=Vector, vectors=patched(Matrix), sums=patched(Matrix))
 @dataclass(eq=False, repr=False)
-class Audience(RankSignal):
+class Audience(CompiledSignal):
     name = "audience"
 
     fades: Floats = field(default_factory=lambda: np.ones(1, np.float32))
@@ -76,18 +85,50 @@ class Audience(RankSignal):
         chosen = choices.chosen
         return replace(self, sums=self.sums.with_rows(choices.items[chosen], sums[chosen]))
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        values = np.empty((2 * len(self.fades), *shortlists.slots.shape), np.float32)
-        history = visits.histories.indptr, visits.slots, self.vectors.take(visits.items)
-        _match(*history, self.sums.take(shortlists.items), shortlists.slots, self.fades, values)
-        return values
+    @property
+    def n_inputs(self) -> int:
+        return 2 * len(self.fades)
+
+    @compiled
+    def fill(self: Audience, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        """For each fade, the product of the taste with the shrunk audience, and then their cosine.
+
+        There are one or two fades, which are worked out together.
+        """
+        items, slots, fades = shortlists.items, shortlists.slots, self.fades
+        width, last = self.vectors.pieces[0].shape[1], len(fades) - 1
+        tastes, scales = np.empty((2, width), np.float32), np.empty((len(items), 2), np.float32)
+        for slot in range(len(items)):
+            sums = cells(self.sums, items[slot])
+            scales[slot, 0] = np.float32(1) / (sums[width] + np.float32(PRIOR_USERS))
+            scales[slot, 1] = _inverse_length(sums[:width])
+        for visit in range(len(slots)):
+            for axis in range(width):
+                tastes[0, axis] = tastes[1, axis] = 0
+            for item in history_of(visits, visit)[0]:
+                vector = cells(self.vectors, item)
+                for axis in range(width):
+                    tastes[0, axis] = fades[0] * tastes[0, axis] + vector[axis]
+                    tastes[1, axis] = fades[last] * tastes[1, axis] + vector[axis]
+            lengths = _inverse_length(tastes[0]), _inverse_length(tastes[1])
+            for column in range(slots.shape[1]):
+                slot, first, second = np.uint32(slots[visit, column]), np.float32(0), np.float32(0)
+                sums = cells(self.sums, items[slot])
+                for axis in range(width):
+                    first += tastes[0, axis] * sums[axis]
+                    second += tastes[1, axis] * sums[axis]
+                for kind in range(2):
+                    inputs[2 * last + kind, visit, column] = (
+                        lengths[1] * second * scales[slot, kind]
+                    )
+                    inputs[kind, visit, column] = lengths[0] * first * scales[slot, kind]
 
 
 @helper
 def _inverse_length(vector: Any) -> Any:
     total = np.float32(1e-12)
-    for value in vector:
-        total += value * value
+    for axis in range(len(vector)):
+        total += vector[axis] * vector[axis]
     return np.float32(1) / np.sqrt(total)
 
 
@@ -107,34 +148,3 @@ def _add_tastes(
                 sums[item, len(taste)] += 1
             for axis in range(len(taste)):
                 taste[axis] = np.float32(fade) * taste[axis] + vectors[item, axis]
-
-
-@compiled
-def _match(
-    indptr: Offsets,
-    liked: Indices,
-    vectors: Matrix,
-    sums: Matrix,
-    slots: IndexMatrix,
-    fades: Vector,
-    values: OutCube,
-) -> None:
-    """For each fade, the product of the taste with the shrunk audience, and then their cosine."""
-    width = vectors.shape[1]
-    taste, scales = np.empty(width, np.float32), np.empty((len(sums), 2), np.float32)
-    for item in range(len(sums)):
-        scales[item, 0] = 1 / (sums[item, width] + PRIOR_USERS)
-        scales[item, 1] = _inverse_length(sums[item, :width])
-    for visit in range(len(slots)):
-        for which in range(len(fades)):
-            taste[:] = 0
-            for item in liked[indptr[visit] : indptr[visit + 1]]:
-                for axis in range(width):
-                    taste[axis] = fades[which] * taste[axis] + vectors[item, axis]
-            scale = _inverse_length(taste)
-            for column in range(slots.shape[1]):
-                item, product = slots[visit, column], np.float32(0)
-                for axis in range(width):
-                    product += taste[axis] * sums[item, axis]
-                values[2 * which, visit, column] = scale * product * scales[item, 0]
-                values[2 * which + 1, visit, column] = scale * product * scales[item, 1]

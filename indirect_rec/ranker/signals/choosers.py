@@ -11,9 +11,24 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.kernels import (
+    Doubles,
+    OutCube,
+    Times,
+    compiled,
+)
+from indirect_rec.numerics.patched import Patched, cells, patched
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    spread,
+)
 from indirect_rec.ranker.tracker import LONGEST_TIMED_HISTORY
 
 # An item's means are shrunk as if it also had this many average events.
@@ -21,13 +36,14 @@ PRIOR_EVENTS = 5
 
 
 @part("choosers_signal")
+@struct(sums=patched(Doubles), totals=Times)
 @dataclass(eq=False, repr=False)
-class Choosers(RankSignal):
+class Choosers(CompiledSignal):
     """Sums over events of 1, the log of the history's length, the event's weight, and whether it
     opened its visit.
     """
 
-    name = "choosers"
+    name, n_inputs = "choosers", 3
 
     sums: Patched = field(default_factory=lambda: Patched.of(np.zeros((0, 4))))
     totals: Floats = field(default_factory=lambda: np.zeros(4))
@@ -49,6 +65,13 @@ class Choosers(RankSignal):
         sums = self.sums.with_rows(items, self.sums.take(items) + added)
         return Choosers(sums, self.totals + added.sum(axis=0))
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        sums, means = self.sums.take(shortlists.items).T, self.totals[1:, None] / self.totals[0]
-        return shortlists.spread((sums[1:] - means * sums[0]) / (sums[0] + PRIOR_EVENTS))
+    @compiled
+    def fill(self: Choosers, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        totals, values = self.totals, np.empty((3, len(shortlists.items)), np.float32)
+        means = totals[1] / totals[0], totals[2] / totals[0], totals[3] / totals[0]
+        for slot, item in enumerate(shortlists.items):
+            sums = cells(self.sums, item)
+            scale = 1 / (sums[0] + PRIOR_EVENTS)
+            for fact in range(3):
+                values[fact, slot] = (sums[fact + 1] - means[fact] * sums[0]) * scale
+        spread(values, shortlists.slots, inputs)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.content.features import Features
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.elementary import take_logs
 from indirect_rec.numerics.kernels import (
-    IndexMatrix,
     Indices,
     Matrix,
     Offsets,
@@ -20,12 +21,22 @@ from indirect_rec.numerics.kernels import (
     OutVector,
     Vector,
     compiled,
+    helper,
     replace_worst,
 )
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.patched import Patched, cells, entries, patched
+from indirect_rec.numerics.scratch import zero_floats
 from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    history_of,
+)
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for, newest_weight
 
 # An item's strongest terms rank as well as all of them, which can be thousands. The blocks of its
@@ -35,11 +46,13 @@ TERMS, TERMS_PER_GROUP, MAX_GROUPS = 72, 20, 6
 BUCKETS = 1 << 16
 # Added before a logarithm. Cosines below it are what unrelated items get by chance.
 FLOOR = 0.005
+_NEXT = np.uint64(1)  # An index that stays unsigned is not checked for its sign.
 
 
 @part("content_signal")
+@struct(fades=Vector, n_groups=int, terms=patched(SparseRows), dense=patched(Matrix))
 @dataclass(eq=False, repr=False)
-class ContentMatch(RankSignal):
+class ContentMatch(CompiledSignal):
     """The mean cosine with the history, apart for each block of terms and for dense content.
 
     The ranker can then learn that readers stay with a section, say, but not with a title's words.
@@ -63,16 +76,12 @@ class ContentMatch(RankSignal):
         dense = self.dense.with_rows(items.numbers, features.dense)
         return ContentMatch(self.fades, n_groups, terms, dense)
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        items, n_fades = np.concatenate([shortlists.items, visits.items]), len(self.fades)
-        dense, by_terms = self.dense.take(items), n_fades * self.n_groups
-        shape = by_terms + n_fades * (dense.shape[1] > 0), *shortlists.slots.shape
-        values = np.zeros(shape, np.float32)
-        terms: SparseRows = self.terms.take(items)
-        history = visits.histories.indptr, visits.slots + np.int32(len(shortlists.items))
-        _match(*terms.arrays, dense, *history, shortlists.slots, self.fades, values)
-        values[:by_terms] = np.log(values[:by_terms] + np.float32(FLOOR))
-        return values
+    @property
+    def n_inputs(self) -> int:
+        return len(self.fades) * (self.n_groups + (self.dense.base.shape[1] > 0))
+
+    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
+        _match(self, visits, shortlists, zero_floats(2 * BUCKETS), inputs)
 
 
 def _strongest(features: Features, n_groups: int) -> SparseRows:
@@ -122,54 +131,61 @@ def _keep_strongest(
 
 @compiled
 def _match(
-    indptr: Offsets,
-    terms: Indices,
-    weights: Vector,
-    dense: Matrix,
-    history_indptr: Offsets,
-    liked: Indices,
-    slots: IndexMatrix,
-    fades: Vector,
-    values: OutCube,
+    signal: ContentMatch,
+    visits: Visits,
+    shortlists: Shortlists,
+    profile: OutVector,
+    inputs: OutCube,
 ) -> None:
-    """There are one or two fades, which are worked out together."""
-    profile, last = np.empty((BUCKETS, 2), np.float32), np.uint32(BUCKETS - 1)
-    centre, n_fades = np.empty((2, dense.shape[1]), np.float32), len(fades)
+    """There are one or two fades, which are worked out together. A bucket has a cell for each."""
+    fades, items, slots = signal.fades, shortlists.items, shortlists.slots
+    n_fades, width = len(fades), signal.dense.pieces[0].shape[1]
+    centre, by_terms = np.empty((2, width), np.float32), inputs[: n_fades * signal.n_groups]
+    for place in range(by_terms.size):
+        by_terms.flat[place] = 0
     for visit in range(len(slots)):
-        history = liked[history_indptr[visit] : history_indptr[visit + 1]][::-1]
-        # The profile is cleared only where it will be read.
-        for item in slots[visit]:
-            for entry in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):
-                bucket = np.uint32(terms[entry]) & last
-                profile[bucket, 0] = profile[bucket, 1] = 0
+        history = history_of(visits, visit)[0]
         first, second = (
             newest_weight(fades[0], len(history)),
             newest_weight(fades[-1], len(history)),
         )
-        centre[:] = 0
-        for item in history:
-            for entry in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):
-                bucket = np.uint32(terms[entry]) & last
-                profile[bucket, 0] += first * weights[entry]
-                profile[bucket, 1] += second * weights[entry]
-            for axis in range(dense.shape[1]):
-                centre[0, axis] += first * dense[item, axis]
-                centre[1, axis] += second * dense[item, axis]
+        for axis in range(width):
+            centre[0, axis] = centre[1, axis] = 0
+        for item in history[::-1]:
+            (terms, weights), dense = entries(signal.terms, item), cells(signal.dense, item)
+            for entry in range(len(terms)):
+                cell = _cell(terms[entry])
+                profile[cell] += first * weights[entry]
+                profile[cell + _NEXT] += second * weights[entry]
+            for axis in range(width):
+                centre[0, axis] += first * dense[axis]
+                centre[1, axis] += second * dense[axis]
             first, second = first * fades[0], second * fades[-1]
         for column in range(slots.shape[1]):
-            item = slots[visit, column]
-            at, stop = np.uint64(indptr[item]), np.uint64(indptr[item + 1])
-            while at < stop:
+            item = items[np.uint32(slots[visit, column])]
+            (terms, weights), at = entries(signal.terms, item), np.uint64(0)
+            while at < np.uint64(len(terms)):
                 group, first, second = terms[at] // BUCKETS, np.float32(0), np.float32(0)
-                while at < stop and terms[at] // BUCKETS == group:
-                    bucket = np.uint32(terms[at]) & last
-                    first += profile[bucket, 0] * weights[at]
-                    second += profile[bucket, 1] * weights[at]
-                    at += np.uint64(1)
-                values[(group + 1) * n_fades - 1, visit, column] = second
-                values[group * n_fades, visit, column] = first
-            for which in range(n_fades if dense.shape[1] else 0):
-                product = np.float32(0)
-                for axis in range(dense.shape[1]):
-                    product += centre[which, axis] * dense[item, axis]
-                values[len(values) - n_fades + which, visit, column] = product
+                while at < np.uint64(len(terms)) and terms[at] < (group + 1) * BUCKETS:
+                    cell = _cell(terms[at])
+                    first += profile[cell] * weights[at]
+                    second += profile[cell + _NEXT] * weights[at]
+                    at += _NEXT
+                inputs[(group + 1) * n_fades - 1, visit, column] = second
+                inputs[group * n_fades, visit, column] = first
+            if width:
+                dense, first, second = cells(signal.dense, item), np.float32(0), np.float32(0)
+                for axis in range(width):
+                    first += centre[0, axis] * dense[axis]
+                    second += centre[1, axis] * dense[axis]
+                inputs[len(inputs) - 1, visit, column] = second
+                inputs[len(inputs) - n_fades, visit, column] = first
+        for item in history:
+            for term in entries(signal.terms, item)[0]:
+                profile[_cell(term)] = profile[_cell(term) + _NEXT] = 0
+    take_logs(by_terms, FLOOR)
+
+
+@helper
+def _cell(term: Any) -> Any:
+    return np.uint64(2 * (term & BUCKETS - 1))

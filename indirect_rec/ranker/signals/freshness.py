@@ -8,20 +8,28 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.elementary import exp, log, take_logs
 from indirect_rec.numerics.kernels import (
-    IndexMatrix,
-    Indices,
-    Offsets,
+    Doubles,
     OutCube,
-    Times,
-    Vector,
     compiled,
 )
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.patched import Patched, cells, patched
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.clock import tick_at
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    history_of,
+    spread,
+)
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
-from indirect_rec.ranker.signals.visit import absences
+from indirect_rec.ranker.signals.visit import absence
 
 NEWEST = 30
 # In ticks. Added to an age before its logarithm; the events can't tell shorter times apart.
@@ -37,9 +45,10 @@ FOLLOWERS = 4.0
 
 
 @part("age_signal")
+@struct(oldest=float, items=patched(Doubles))
 @dataclass(eq=False, repr=False)
-class Age(RankSignal):
-    name = "freshness"
+class Age(CompiledSignal):
+    name, n_inputs = "freshness", 6
 
     oldest: float = 0.0  # in ticks; the log can't show what becomes of an item after longer
     usual_crowd: float = 1.0
@@ -101,20 +110,44 @@ class Age(RankSignal):
 
     def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats:
         """A bulk import must not flood the lists, as if each item were the day's news."""
-        _, priors, likes = self.items.take(shortlists.items).T
-        return shortlists.spread(priors * (1 - np.maximum(likes - 1, 0) / FOLLOWERS))
+        return _crowd_priors(self, shortlists)
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        n, items = len(shortlists.items), np.concatenate([shortlists.items, visits.items])
-        published, histories = visits.clock.at(self.items.take(items)[:, 0]), visits.histories
-        values = np.empty((6, *shortlists.slots.shape), np.float32)
-        _fill(
-            published[:n], shortlists.slots, visits.now, visits.clock.latest, absences(visits),
-            histories.indptr, histories.data, published[n:], visits.slots, self.oldest, values,
-        )  # fmt: skip
-        np.log(values[:4], out=values[:4])
-        np.exp(values[4], out=values[4])
-        return values
+    @compiled
+    def fill(self: Age, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        clock, oldest, slots = visits.clock, self.oldest, shortlists.slots
+        published, values = (
+            np.empty(len(shortlists.items)),
+            np.empty((2, len(shortlists.items)), np.float32),
+        )
+        for slot, item in enumerate(shortlists.items):
+            published[slot] = tick_at(clock, cells(self.items, item)[0])
+        for slot in range(len(published)):
+            # Events come in batches, and an item newer than the latest batch has had no chance yet.
+            exposure = np.float32(min(max(clock.latest - published[slot], 0.0), oldest))
+            values[0, slot], values[1, slot] = log(exposure + FLOOR), exp(exposure * (-1 / FLOOR))
+        spread(values[:1], slots, inputs[1:])
+        spread(values[1:], slots, inputs[4:])
+        for visit in range(len(slots)):
+            (liked, ago), now, total = history_of(visits, visit), visits.now[visit], 0.0
+            for entry in range(len(liked)):
+                age = now - ago[entry] - tick_at(clock, cells(self.items, liked[entry])[0])
+                total += log(1 + min(max(age, 0.0), oldest))
+            ages, passed_over = inputs[0, visit], inputs[2, visit]
+            usual_age, is_unmet = inputs[3, visit], inputs[5, visit]
+            away = np.float32(absence(visits, visit)[1])
+            for column in range(len(ages)):
+                ages[column] = min(
+                    max(now - published[np.uint32(slots[visit, column])], 0.0), oldest
+                )
+            for column in range(len(ages)):
+                # How old this user's items typically were when chosen.
+                usual_age[column] = total / max(len(liked), 1)
+                passed_over[column], is_unmet[column] = 0, ages[column] < away
+            for since in ago:  # Each like since an item came out was a time of passing it over.
+                for column in range(len(ages)):
+                    passed_over[column] += np.float32(since < ages[column])
+        take_logs(inputs[0], FLOOR)
+        take_logs(inputs[2], 1)
 
 
 def _crowds(ticks: Floats) -> Floats:
@@ -126,38 +159,11 @@ def _crowds(ticks: Floats) -> Floats:
 
 
 @compiled
-def _fill(
-    published: Times,
-    slots: IndexMatrix,
-    now: Times,
-    latest: float,
-    away: Vector,
-    indptr: Offsets,
-    ago: Vector,
-    liked_published: Times,
-    liked: Indices,
-    oldest: float,
-    values: OutCube,
-) -> None:
-    """The inputs, before the logarithm of the first four and the exponential of the fifth."""
-    for visit in range(len(slots)):
-        start, stop, total = np.uint64(indptr[visit]), np.uint64(indptr[visit + 1]), 0.0
-        for entry in range(start, stop):
-            age = now[visit] - ago[entry] - liked_published[liked[entry]]
-            total += np.log(np.float32(1 + min(max(age, 0.0), oldest)))
-        # How old this user's items typically were when chosen.
-        values[3, visit] = np.exp(total / max(indptr[visit + 1] - indptr[visit], 1))
-        for column in range(slots.shape[1]):
-            tick = published[slots[visit, column]]
-            age = np.float32(min(max(now[visit] - tick, 0.0), oldest))
-            # Events come in batches, and an item newer than the latest batch has had no chance yet.
-            exposure = min(max(latest - tick, 0.0), oldest)
-            # Each like since the item came out was a time when the user passed it over.
-            passed_over = np.int32(0)
-            for entry in range(start, stop):
-                passed_over += np.int32(ago[entry] < age)
-            values[0, visit, column] = age + FLOOR
-            values[1, visit, column] = exposure + FLOOR
-            values[2, visit, column] = passed_over + 1
-            values[4, visit, column] = -exposure / FLOOR
-            values[5, visit, column] = age < away[visit]
+def _crowd_priors(age: Age, shortlists: Shortlists) -> Floats:
+    priors, slots = np.empty((1, len(shortlists.items)), np.float32), shortlists.slots
+    for slot, item in enumerate(shortlists.items):
+        row = cells(age.items, item)
+        priors[0, slot] = row[1] * (1 - max(row[2] - 1, 0.0) / FOLLOWERS)
+    changes = np.empty((1, *slots.shape), np.float32)
+    spread(priors, slots, changes)
+    return changes[0]

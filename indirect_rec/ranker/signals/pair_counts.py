@@ -1,4 +1,4 @@
-"""The loops that count pairs of items in histories, and read those counts for a visit."""
+"""The loops that count pairs of items in histories."""
 
 from __future__ import annotations
 
@@ -9,28 +9,20 @@ import numpy as np
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.numerics.kernels import (
     Flags,
-    IndexMatrix,
     Indices,
     Offsets,
-    OutCube,
-    OutIndexMatrix,
-    OutMatrix,
     OutVector,
     Times,
     Vector,
     compiled,
     helper,
-    replace_worst,
 )
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.ranker.contract import Choices, Shortlists, Visits
-from indirect_rec.ranker.signals.fading import newest_weight
+from indirect_rec.ranker.contract import Choices
 
 # An item keeps its strongest partners, which bounds the memory and the time of a list. A large
 # catalogue keeps fewer for each, to stay within this many in all.
 MAX_PARTNERS, MIN_PARTNERS, MAX_COUNTS = 192, 16, 1 << 24
-# A like that has faded to this share of the latest can't change a list.
-NEGLIGIBLE = 0.01
 
 
 class Pairs(NamedTuple):
@@ -64,26 +56,6 @@ def count_pairs(
         *histories.arrays, owners, starts, entries, back, ahead, *earlier.arrays, kept, most, sums
     )
     return SparseRows(indptr, partners, counts), added
-
-
-def best_partners(
-    visits: Visits, rows: SparseRows, scales: Floats, fade: float, n_items: int, n: int
-) -> Rows:
-    """For each visit, the `n` items that its history points to most, outside that history."""
-    best, items = np.zeros((len(visits), n), np.float32), np.full((len(visits), n), -1, np.int32)
-    history = visits.histories.indptr, visits.slots, visits.items
-    _best(*history, *rows.arrays, scales, fade, np.zeros(n_items, np.float32), best, items)
-    return items
-
-
-def partner_shares(
-    visits: Visits, rows: SparseRows, scales: Floats, fades: Floats, n_items: int, lists: Shortlists
-) -> Floats:
-    """Fades by visits by columns: the item's mean share among the partners of the history."""
-    shares = np.empty((len(fades), *lists.slots.shape), np.float32)
-    history, sums = (visits.histories.indptr, visits.slots), np.zeros(n_items, np.float32)
-    _shares(*history, *rows.arrays, scales, fades, sums, lists.items, lists.slots, shares)
-    return shares
 
 
 @compiled
@@ -174,71 +146,3 @@ def _nth_largest(values: Any, n: int) -> Any:
             reached = np.int32(reached + (bits[entry] >= trial))
         found[0] = trial if reached >= n else found[0]
     return found.view(np.float32)[0]
-
-
-@helper
-def _add_history(
-    history: Any, indptr: Any, partners: Any, counts: Any, scales: Any, fade: Any, sums: Any
-) -> Any:
-    """Add the rows of a history, latest first, to `sums`, and return the part that counted."""
-    weight = newest_weight(fade, len(history))
-    least, used = NEGLIGIBLE * weight, 0
-    while used < len(history) and weight >= least:
-        row = history[len(history) - 1 - used]
-        scale = weight * scales[row]
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            sums[np.uint32(partners[entry])] += scale * counts[entry]
-        weight, used = weight * np.float32(fade), used + 1
-    return history[len(history) - used :]
-
-
-@compiled
-def _best(
-    history_indptr: Offsets,
-    liked: Indices,
-    liked_items: Indices,
-    indptr: Offsets,
-    partners: Indices,
-    counts: Vector,
-    scales: Vector,
-    fade: float,
-    sums: OutVector,
-    best: OutMatrix,
-    items: OutIndexMatrix,
-) -> None:
-    for visit in range(len(best)):
-        history = liked[history_indptr[visit] : history_indptr[visit + 1]]
-        used = _add_history(history, indptr, partners, counts, scales, fade, sums)
-        for row in history:
-            sums[liked_items[row]] = 0
-        for row in used:
-            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                partner = np.uint32(partners[entry])
-                if sums[partner] > best[visit, 0]:
-                    replace_worst(best, items, visit, best.shape[1], sums[partner], partners[entry])
-                sums[partner] = 0
-
-
-@compiled
-def _shares(
-    history_indptr: Offsets,
-    liked: Indices,
-    indptr: Offsets,
-    partners: Indices,
-    counts: Vector,
-    scales: Vector,
-    fades: Vector,
-    sums: OutVector,
-    items: Indices,
-    slots: IndexMatrix,
-    shares: OutCube,
-) -> None:
-    """`sums` is cleared only where it is about to be read."""
-    for visit in range(len(slots)):
-        history = liked[history_indptr[visit] : history_indptr[visit + 1]]
-        for which in range(len(fades)):
-            for slot in slots[visit]:
-                sums[items[slot]] = 0
-            _add_history(history, indptr, partners, counts, scales, fades[which], sums)
-            for column in range(slots.shape[1]):
-                shares[which, visit, column] = sums[items[slots[visit, column]]]

@@ -8,10 +8,28 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.kernels import Flags, Indices, OutDoubles, Times, compiled
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.elementary import exp, take_logs
+from indirect_rec.numerics.kernels import (
+    Doubles,
+    Flags,
+    Indices,
+    OutCube,
+    OutDoubles,
+    Times,
+    compiled,
+)
+from indirect_rec.numerics.patched import Patched, cells, patched
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    spread,
+)
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 
 # Half-lives run from half a tick to the whole log, in steps that are small enough to show a slope.
@@ -26,8 +44,9 @@ N_SHARES = 4
 
 
 @part("popularity_signal")
+@struct(rates=Times, sums=patched(Doubles), totals=Times)
 @dataclass(eq=False, repr=False)
-class Popularity(RankSignal):
+class Popularity(CompiledSignal):
     """Holds the log of the sum of `exp(rate * tick)` over an item's events, for each rate.
 
     That decays by subtraction, so the passing of time changes nothing that is stored.
@@ -71,13 +90,29 @@ class Popularity(RankSignal):
             leaders = tuple(NO_LEADERS.updated(among, values[:, column]) for column in sources)
         return [(each.items, n) for each, n in zip(leaders, sources.values(), strict=True)]
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        decays = self.rates * visits.clock.latest
-        counts = np.exp((self.sums.take(shortlists.items) - decays).T.astype(np.float32))
-        recent = slice(N_SHARES if len(self.rates) > 1 else 0)
-        totals = np.exp(self.totals - decays)[recent, None].astype(np.float32)
-        shares = np.sqrt(counts[recent] / (totals + 1))
-        return shortlists.spread(np.concatenate([np.log(counts + np.float32(FLOOR)), shares]))
+    @property
+    def n_inputs(self) -> int:
+        return len(self.rates) + N_SHARES * (len(self.rates) > 1)
+
+    @compiled
+    def fill(self: Popularity, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        rates, items, latest = self.rates, shortlists.items, visits.clock.latest
+        values = np.empty((len(inputs), len(items)), np.float32)
+        for slot in range(len(items)):
+            sums = cells(self.sums, items[slot])
+            for which in range(len(rates)):
+                values[which, slot] = sums[which] - rates[which] * latest
+        for which in range(len(rates)):
+            counts = values[which]
+            for slot in range(len(items)):
+                counts[slot] = exp(counts[slot])
+            if len(rates) + which < len(values):
+                shares = values[len(rates) + which]
+                scale = np.float32(1) / (exp(self.totals[which] - rates[which] * latest) + 1)
+                for slot in range(len(items)):
+                    shares[slot] = np.sqrt(counts[slot] * np.float32(scale))
+        take_logs(values[: len(rates)], FLOOR)
+        spread(values, shortlists.slots, inputs)
 
     def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
         """Without timestamps, every practice visit has a history. Someone of whom nothing is known

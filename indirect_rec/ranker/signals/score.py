@@ -9,15 +9,31 @@ the other signals. It is never told which items the model knows.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
+from indirect_rec.arrays import Rows
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.elementary import log
+from indirect_rec.numerics.kernels import (
+    OutCube,
+    compiled,
+    helper,
+)
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    spread,
+)
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
-from indirect_rec.ranker.signals.tally import Tally
+from indirect_rec.ranker.signals.tally import Tally, tallied
 
 # An item is half mature once this share of all likes has come since its first. That is the middle
 # of what new items have had in practice.
@@ -29,13 +45,14 @@ YOUNG = 50
 
 
 @part("score_signal")
+@struct(sampled=float, likes=Tally)
 @dataclass(eq=False, repr=False)
-class Score(RankSignal):
+class Score(CompiledSignal):
     """A log without timestamps doesn't show which items are young, so this remembers it through
     retrains, and keeps the most liked of them on the shortlist.
     """
 
-    name = "score"
+    name, n_inputs = "score", 4
 
     is_timed: bool = True
     n_known: int = 0
@@ -77,12 +94,24 @@ class Score(RankSignal):
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
         return [(self.young.items, YOUNG)]
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        own, since = self.likes.of(shortlists.items)
-        grown = np.maximum(since / (HALF_MATURE * self.likes.total), own / WELL_KNOWN)
-        youth = 1 / (1 + grown**4)
-        # The last two tell the ranker that a few likes are many for so young an item.
-        facts = [1 - youth, youth * (own == 0), youth, youth * np.log1p(self.sampled * own)]
-        values = shortlists.spread(np.array(facts, np.float32))
-        values[:2] *= np.arcsinh(shortlists.scores)  # A user's few best items lie far out.
-        return values
+    @compiled
+    def fill(self: Score, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        own, since = tallied(self.likes, shortlists.items)
+        facts, maturing = np.empty((4, len(own)), np.float32), 1 / (HALF_MATURE * self.likes.total)
+        for slot in range(len(own)):
+            grown = max(since[slot] * maturing, own[slot] * (1 / WELL_KNOWN))
+            youth = 1 / (1 + grown**4)
+            facts[0, slot], facts[1, slot] = 1 - youth, youth * (own[slot] == 0)
+            # The last two tell the ranker that a few likes are many for so young an item.
+            facts[2, slot], facts[3, slot] = youth, youth * log(1 + self.sampled * own[slot])
+        spread(facts, shortlists.slots, inputs)
+        for visit, scores in enumerate(shortlists.scores):
+            for column in range(len(scores)):
+                bent = _arcsinh(scores[column])  # A user's few best items lie far out.
+                inputs[0, visit, column] *= bent
+                inputs[1, visit, column] *= bent
+
+
+@helper
+def _arcsinh(value: Any) -> Any:
+    return np.copysign(log(abs(value) + np.sqrt(value * value + np.float32(1))), value)

@@ -12,8 +12,21 @@ import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.caching import lazy
+from indirect_rec.numerics.kernels import (
+    Indices,
+    Matrix,
+    Times,
+    compiled,
+    first_at_least,
+)
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Choices, RankSignal, Shortlists, Visits, distinct
+from indirect_rec.ranker.contract import (
+    Choices,
+    CompiledSignal,
+    Shortlists,
+    Visits,
+    distinct,
+)
 
 # Counts fade with each later event and not with time, so this works without timestamps too. They
 # are scaled to a total of at most `MEMORY` events, which is enough to tell a surge from luck.
@@ -26,8 +39,8 @@ LATEST = 10.0
 
 @part("surge_signal")
 @dataclass(eq=False, repr=False)
-class Surge(RankSignal):
-    name = "surge"
+class Surge(CompiledSignal):
+    name, n_inputs = "surge", 0
 
     items: Rows = field(default_factory=lambda: np.zeros(0, np.int32))  # ascending
     counts: Floats = field(default_factory=lambda: np.zeros(0))
@@ -52,19 +65,29 @@ class Surge(RankSignal):
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
         return [(self._surging[0], len(self._surging[0]))]
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        return np.zeros((0, 1, 1))
+    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
+        """It has no inputs."""
 
     def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
         """Add the square of the item's share to its chance, so that only a large share matters."""
         items, shares = self._surging
-        if not len(items):
-            return None
-        found = items.searchsorted(shortlists.items).clip(max=len(items) - 1)
-        floors = np.where(items[found] == shortlists.items, 2 * np.log(shares[found]), -np.inf)
-        return np.logaddexp(shortlists.spread(floors.astype(np.float32)) - scores, 0)
+        return _raised(items, shares, shortlists, scores) if len(items) else None
 
     @lazy
     def _surging(self) -> tuple[Rows, Floats]:
         is_surging = self.counts > BY_CHANCE
         return self.items[is_surging], (self.counts[is_surging] - BY_CHANCE) / MEMORY
+
+
+@compiled
+def _raised(surging: Indices, shares: Times, shortlists: Shortlists, scores: Matrix) -> Floats:
+    floors, changes = np.zeros(len(shortlists.items)), np.zeros(scores.shape, np.float32)
+    for slot, item in enumerate(shortlists.items):
+        found = min(first_at_least(surging, item), len(surging) - 1)
+        floors[slot] = shares[found] ** 2 * (surging[found] == item)
+    for visit, slots in enumerate(shortlists.slots):
+        for column in range(len(slots)):
+            floor = floors[slots[column]]
+            if floor:
+                changes[visit, column] = np.logaddexp(np.log(floor) - scores[visit, column], 0)
+    return changes

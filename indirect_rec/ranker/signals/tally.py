@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
-from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.kernels import (
+    Doubles,
+    Indices,
+    compiled,
+    helper,
+)
+from indirect_rec.numerics.patched import Patched, cells, patched
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 from indirect_rec.ranker.contract import Choices
 
 
 @part("tally")
+@struct(total=float, rows=patched(Doubles))
 @dataclass(eq=False, repr=False)
 class Tally:
     total: float = 0.0
@@ -21,8 +30,7 @@ class Tally:
 
     def of(self, items: Rows) -> tuple[Floats, Floats]:
         """The items' own likes, and the likes of all items since."""
-        own, before = self.rows.take(items).T
-        return own, np.maximum(self.total - before, 0)
+        return _of(self, items.astype(np.int32, copy=False))
 
     def with_items(self, items: Rows, own: Floats | float = 0, since: Floats | float = 0) -> Tally:
         rows = np.empty((len(items), 2))
@@ -39,3 +47,18 @@ class Tally:
         rows[:, 0] += np.bincount(slots, weights)[choices.chosen]
         rows[:, 1] = np.minimum(rows[:, 1], firsts[choices.chosen])
         return Tally(totals.item(-1), self.rows.with_rows(items, rows))
+
+
+@helper
+def tallied(tally: Any, items: Any) -> tuple[Floats, Floats]:
+    """`Tally.of` for a kernel."""
+    own, since = np.empty(len(items)), np.empty(len(items))
+    for place in range(len(items)):
+        row = cells(tally.rows, items[place])
+        own[place], since[place] = row[0], max(tally.total - row[1], 0.0)
+    return own, since
+
+
+@compiled
+def _of(tally: Tally, items: Indices) -> tuple[Floats, Floats]:
+    return tallied(tally, items)

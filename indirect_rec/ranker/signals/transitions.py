@@ -8,30 +8,31 @@ from typing import ClassVar, Self
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
+from indirect_rec.caching import lazy
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.scratch import zero_floats, zero_integers
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import Arrivals, Choices, RankSignal, Setting, Shortlists, Visits
-from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for
-from indirect_rec.ranker.signals.pair_counts import (
-    best_partners,
-    count_pairs,
-    pairs_to_count,
-    partner_shares,
+from indirect_rec.ranker.contract import (
+    Arrivals,
+    Choices,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
 )
+from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for
+from indirect_rec.ranker.signals.pair_counts import count_pairs, pairs_to_count
+from indirect_rec.ranker.signals.partners import PartnerTables, fill_shares, reached
 
-# An item's counts are shares of their total plus this, so that one pair alone says little.
-PRIOR_PAIRS = 2.0
-# Added before a logarithm: a share that chance gives in a catalogue of ordinary size.
-FLOOR = 1e-3
 # Likes this close in a history count as chosen together. Without an order any two do, as far as
 # this budget of pairs allows.
 NEAR, MAX_PAIRS, FARTHEST = 12, 30_000_000, 100
 
 
 @dataclass(eq=False, repr=False)
-class _Pairs(RankSignal):
+class _Pairs(CompiledSignal):
     """For each item, decayed counts of the items that its users chose within `window` of it."""
 
     looks_back: ClassVar[bool]
@@ -66,24 +67,30 @@ class _Pairs(RankSignal):
             totals=self.totals.with_rows(items, stamped),
         )
 
+    @property
+    def n_inputs(self) -> int:
+        return len(self.fades)
+
     def suggestions(self, visits: Visits) -> Rows:
-        rows, scales = self._rows(visits)
-        size = len(self.partners)
-        return best_partners(visits, rows, scales, self.fades.item(0), size, self.n_suggested)
+        return self._reached(visits)[0]
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        rows, scales = self._rows(visits)
-        shares = partner_shares(visits, rows, scales, self.fades, len(self.partners), shortlists)
-        return np.log(shares + np.float32(FLOOR))
+    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
+        _, indptr, items, shares = self._reached(visits)
+        fill_shares(indptr, items, shares, shortlists, zero_integers(self._n_items), inputs)
 
-    def _rows(self, visits: Visits) -> tuple[SparseRows, Floats]:
-        """The partners of the visits' items, and what turns each row's counts into shares."""
+    def _reached(self, visits: Visits) -> tuple[Rows, Rows, Rows, Floats]:
         if (found := visits.memo.get(self.name)) is None:
-            ticks, totals = self.totals.take(visits.items).T
-            kept = np.exp(self.rate * (ticks - visits.clock.latest))
-            scales = (kept / (kept * totals + PRIOR_PAIRS)).astype(np.float32)
-            found = visits.memo[self.name] = self.partners.take(visits.items), scales
+            sums = zero_floats(2 * self._n_items)
+            found = visits.memo[self.name] = reached(self._tables, visits, self.n_suggested, sums)
         return found
+
+    @lazy
+    def _n_items(self) -> int:
+        return len(self.partners)
+
+    @lazy
+    def _tables(self) -> PartnerTables:
+        return PartnerTables(self.rate, self.fades, self.partners, self.totals)
 
 
 @part("together_signal")

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats
-from indirect_rec.caching import derived
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.kernels import Offsets, OutMatrix, Vector, compiled
+from indirect_rec.numerics.elementary import log
+from indirect_rec.numerics.kernels import (
+    OutCube,
+    compiled,
+    helper,
+)
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import VISIT_SECONDS, RankSignal, Setting, Shortlists, Visits
+from indirect_rec.ranker.contract import (
+    VISIT_SECONDS,
+    CompiledSignal,
+    Setting,
+    Shortlists,
+    Visits,
+    history_of,
+)
 
 
 @part("visit_signal")
+@struct(longest=float)
 @dataclass(frozen=True)
-class VisitContext(RankSignal):
+class VisitContext(CompiledSignal):
     name = "visit"
 
     span: float | None = None
@@ -24,34 +37,38 @@ class VisitContext(RankSignal):
     def start(self, setting: Setting, model: ModelView) -> VisitContext:
         return VisitContext(setting.span)
 
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        if self.span is None:
-            return np.log1p(visits.histories.lengths)[None, :, None]
-        lengths, in_visit, away = derived(visits, _described)
-        delays = np.maximum(visits.now - visits.clock.latest, 0)
-        values = [lengths, in_visit, in_visit > 0, np.minimum(away, self.span), delays]
-        return np.log1p(np.array(values, np.float32))[:, :, None]
+    @property
+    def n_inputs(self) -> int:
+        return 1 if self.span is None else 5
+
+    @property
+    def longest(self) -> float:
+        """The longest absence that the log could show."""
+        return self.span or 0.0
+
+    @compiled
+    def fill(self: VisitContext, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+        for visit in range(len(visits.now)):
+            length, (in_visit, away) = len(history_of(visits, visit)[0]), absence(visits, visit)
+            delay = max(visits.now[visit] - visits.clock.latest, 0.0)
+            facts = (
+                1.0 * length,
+                1.0 * in_visit,
+                1.0 * (in_visit > 0),
+                min(away, self.longest),
+                delay,
+            )
+            for which in range(len(inputs)):
+                value, row = log(1 + facts[which]), inputs[which, visit]
+                for column in range(len(row)):
+                    row[column] = value
 
 
-def absences(visits: Visits) -> Floats:
-    """The ticks since each user's last like before this visit; infinite if there was none."""
-    return derived(visits, _described)[2]
-
-
-def _described(visits: Visits) -> Floats:
-    described, histories = np.empty((3, len(visits)), np.float32), visits.histories
-    _describe(histories.indptr, histories.data, VISIT_SECONDS / visits.clock.tempo, described)
-    return described
-
-
-@compiled
-def _describe(indptr: Offsets, ago: Vector, visit_ticks: float, described: OutMatrix) -> None:
-    for visit in range(len(indptr) - 1):
-        in_visit, away = 0, np.inf
-        for entry in range(indptr[visit], indptr[visit + 1]):
-            if ago[entry] < visit_ticks:
-                in_visit += 1
-            else:
-                away = min(away, ago[entry])
-        described[0, visit] = indptr[visit + 1] - indptr[visit]
-        described[1, visit], described[2, visit] = in_visit, away
+@helper
+def absence(visits: Any, visit: Any) -> tuple[Any, Any]:
+    """The number of likes in this visit, and the ticks since the last like before it, if any."""
+    in_visit, away, visit_ticks = 0, np.inf, VISIT_SECONDS / visits.clock.tempo
+    for ago in history_of(visits, visit)[1]:
+        in_visit += ago < visit_ticks
+        away = away if ago < visit_ticks else min(away, ago)
+    return in_visit, away
