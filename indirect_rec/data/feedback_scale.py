@@ -53,7 +53,7 @@ class FeedbackScale:
         return self.typical * preferences / np.maximum(2 - np.abs(preferences), 1e-4)
 
 
-def liking(weights: Any, is_rating: bool, typical: float, step: float) -> Any:
+def liking(weights: Any, is_rating: bool, typical: Any, step: Any) -> Any:
     """`FeedbackScale.preferences`, in a form that a kernel can apply to one weight."""
     if is_rating:
         # Having chosen the item says something too, so an average rating is a mild like.

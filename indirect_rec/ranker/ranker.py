@@ -154,7 +154,7 @@ class Ranker:
         shares, rest = self.lesson.network.contributions(inputs.reshape(1, -1).astype(float))
         pieces = zip(self.tracker.signals, np.split(shares[0], np.cumsum(counts)[:-1]), strict=True)
         parts = {BASELINE: rest.item()} | {s.name: float(each.sum()) for s, each in pieces}
-        total = np.full((1, 1), sum(parts.values()))
+        total = np.full((1, 1), sum(parts.values()), np.float32)
         for name, change in self.tracker.adjust(visit, item, total).items():
             parts[name] += change.item()
         return parts

@@ -56,19 +56,19 @@ def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
 
 def given_likes(directory: UserDirectory, users: Users) -> SparseRows | None:
     """The keys of what each user likes by the call's own `history` or answers, in order."""
-    histories = users.histories
+    histories = users.histories or ()
     if answers := _answers(directory, users):
-        pairs = zip(answers, histories or [None] * len(answers), strict=True)
-        histories = [
-            History(*map(np.concatenate, zip(*pair, strict=True)))
-            if all(pair)
-            else pair[0] or pair[1]
-            for pair in pairs
-        ]
-    if (given := Further.of(histories or ())) is NOTHING_FURTHER:
+        histories = [*map(_followed_by, answers, histories or [None] * len(answers))]
+    if (given := Further.of(histories)) is NOTHING_FURTHER:
         return None
     rows, is_liked = SparseRows(*given), directory.known.feedback.are_likes(given.weights)
     return rows if np.count_nonzero(is_liked) == len(is_liked) else rows.where(is_liked)
+
+
+def _followed_by(first: History | None, second: History | None) -> History | None:
+    if first is None or second is None:
+        return first or second
+    return History(np.r_[first.keys, second.keys], np.r_[first.weights, second.weights])
 
 
 def likes_of(directory: UserDirectory, users: Users) -> SparseRows:

@@ -98,10 +98,10 @@ class Audience(CompiledSignal):
         items, slots, fades = shortlists.items, shortlists.slots, self.fades
         width, last = self.vectors.pieces[0].shape[1], len(fades) - 1
         tastes, scales = np.empty((2, width), np.float32), np.empty((len(items), 2), np.float32)
-        for slot in range(len(items)):
-            sums = cells(self.sums, items[slot])
-            scales[slot, 0] = np.float32(1) / (sums[width] + np.float32(PRIOR_USERS))
-            scales[slot, 1] = _inverse_length(sums[:width])
+        for place in range(len(items)):
+            sums = cells(self.sums, items[place])
+            scales[place, 0] = np.float32(1) / (sums[width] + np.float32(PRIOR_USERS))
+            scales[place, 1] = _inverse_length(sums[:width])
         for visit in range(len(slots)):
             for axis in range(width):
                 tastes[0, axis] = tastes[1, axis] = 0
