@@ -7,14 +7,15 @@ a user when even its farthest item, pointing the user's way, could not enter the
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from indirect_rec.arrays import Floats, Rows
 from indirect_rec.caching import lazy
-from indirect_rec.numerics.kernels import Indices, Matrix, Vector
+from indirect_rec.numerics.kernels import Indices, Matrix, Vector, helper
 from indirect_rec.numerics.lanes import LANES
-from indirect_rec.numerics.sparse import Postings, SparseRows
+from indirect_rec.numerics.sparse import Postings, SparseRows, add_postings
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 
@@ -87,3 +88,10 @@ class Indexes:
 
 def _round_up(number: int, step: int) -> int:
     return -(-number // step) * step
+
+
+@helper
+def add_history(index: Any, liked: Any, preferences: Any, totals: Any) -> None:
+    """Add what one user's likes give each slot's history term, before it is damped."""
+    keys, columns = index.history.keys, index.history.columns
+    add_postings(liked, preferences, keys, columns.indptr, columns.indices, columns.data, totals)

@@ -9,14 +9,14 @@ import numpy as np
 from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.catalogue.catalogue import Catalogue
 from indirect_rec.catalogue.entries import IS_ESTIMATED
-from indirect_rec.catalogue.mips import BLOCK, Indexes
+from indirect_rec.catalogue.mips import BLOCK, Indexes, add_history
 from indirect_rec.catalogue.restrictions import Restrictions, holds, open_key
 from indirect_rec.data.rating_scale import MARGIN, within
 from indirect_rec.model.estimates import Limits, UserSide, damp
 from indirect_rec.numerics.kernels import Flags, Indices, Matrix, Offsets, Vector, compiled, helper
 from indirect_rec.numerics.lanes import above, load, lowest_bit, plus_product, repeated, store
 from indirect_rec.numerics.selection import entry_of, pruned, row_of, score_of, sort_best
-from indirect_rec.numerics.sparse import SparseRows, add_postings
+from indirect_rec.numerics.sparse import SparseRows
 
 TILE, MAX_TILE_CELLS = 32, 1 << 17
 NO_LIMITS = Limits(0.0, 0.0, np.zeros(0, bool))
@@ -124,16 +124,10 @@ def _search(
                 bounds[member, 0], bounds[member, 1] = _bounds(index, vectors[member])
                 if has_history:
                     user, row = first + member, totals[member, : len(index.reach) * BLOCK]
-                    own, postings = (
-                        slice(like_indptr[user], like_indptr[user + 1]),
-                        index.history.columns,
-                    )
+                    own = slice(like_indptr[user], like_indptr[user + 1])
                     for slot in range(len(row)):
                         row[slot] = 0
-                    add_postings(
-                        liked[own], preferences[own], index.history.keys,
-                        postings.indptr, postings.indices, postings.data, row,
-                    )  # fmt: skip
+                    add_history(index, liked[own], preferences[own], row)
                     scale, gain = history_scale[user], history_gain[user]
                     for slot in range(len(row)):
                         row[slot] = gain * _damp(scale * row[slot])

@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 from weakref import ref
 
-import numpy as np
-
 from indirect_rec.arrays import Keys, Mask, Rows
 from indirect_rec.caching import derived
 from indirect_rec.catalogue.catalogue import Catalogue
@@ -46,11 +44,7 @@ class Offer(NamedTuple):
         rules = restrictions(catalogue, where, excluded)
 
         def is_open(items: Rows) -> Mask:
-            items = items.astype(np.int32, copy=False)
-            _, slots, places = numbered.find(
-                items.clip(max=numbered.size - 1)[None], rules, now, only_new
-            )
-            return places[slots[0]] >= 0
+            return numbered.open_places(items, rules, now, only_new) >= 0
 
         n_passing = len(catalogue) if where is None else where.count(catalogue)
         # Enough of everyone's favourites may pass a wide filter to spare seeking its own.

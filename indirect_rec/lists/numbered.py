@@ -7,23 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Keys, Places, Rows
+from indirect_rec.arrays import Keys, Places, Rows
 from indirect_rec.caching import derived
 from indirect_rec.catalogue.catalogue import REPLACED, Catalogue, located
 from indirect_rec.catalogue.entries import Segment
 from indirect_rec.catalogue.restrictions import Restrictions, open_key
 from indirect_rec.numerics.kernels import (
-    IndexMatrix,
     Indices,
-    Matrix,
     Offsets,
     OutIndices,
     compiled,
     helper,
 )
 from indirect_rec.numerics.ranks import rank_of, ranks_of
-from indirect_rec.numerics.scratch import zero_integers
-from indirect_rec.numerics.selection import entry_of, row_of, score_of, sort_best
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.numerics.structs import struct
 from indirect_rec.ranker.numbering import Numbering
@@ -45,7 +41,7 @@ class _Numbers:
         return cls(numbers, ranks_of(numbers[rows]), rows)
 
 
-@struct(catalogue=Catalogue, later=tuple[_Numbers, ...])
+@struct(catalogue=Catalogue, later=tuple[_Numbers, ...], size=int)
 @dataclass(eq=False, repr=False)
 class NumberedCatalogue:
     catalogue: Catalogue  # a copy, so that the catalogue can keep this without a cycle
@@ -59,25 +55,18 @@ class NumberedCatalogue:
 
     def numbers(self, places: Places | Keys) -> Rows:
         """The numbers of places or of keys, in the same shape. -1 stays as it is."""
-        places = places.astype(np.int32, copy=False)
-        return _numbers(self, places.ravel()).reshape(places.shape) if self.later else places
+        numbers = np.array(places, np.int32, order="C")
+        _numbers(self, numbers.ravel(), numbers.ravel())
+        return numbers
 
     def rows(self, keys: SparseRows) -> SparseRows:
         return SparseRows(keys.indptr, self.numbers(keys.indices), keys.data)
 
-    def find(
-        self, numbers: Rows, rules: Restrictions, now: float, only_new: bool = False
-    ) -> tuple[Rows, Rows, Places]:
-        """For a matrix of numbers, padded with -1: the distinct ones, each entry's slot among
-        those, and their places, which are -1 for items that aren't open.
-        """
-        return _find(self, numbers, rules, now, only_new, zero_integers(self.size))
-
-    def best(
-        self, numbers: Rows, slots: Rows, places: Places, scores: Floats, n: int
-    ) -> tuple[Places, Floats]:
-        """The places and scores of the `n` best open items in each row. Lower numbers win ties."""
-        return _best(self, numbers, slots, places, scores, n)
+    def open_places(self, numbers: Rows, rules: Restrictions, now: float, only_new: bool) -> Places:
+        """Each item's place, or -1 if it isn't open."""
+        places = numbers.astype(np.int32)
+        _open_places(self, rules, now, only_new, places)
+        return places
 
 
 @helper
@@ -94,59 +83,35 @@ def entry_for(numbered: Any, item: Any) -> tuple[Any, Any]:
     return 0, -1
 
 
-@compiled
-def _numbers(numbered: NumberedCatalogue, places: Indices) -> Rows:
-    numbers = np.empty(len(places), np.int32)
-    for asked, place in enumerate(places):
-        number, row = located(numbered.catalogue, place)
-        numbers[asked] = numbered.later[number - 1].by_row[row] if number else place
-    return numbers
+@helper
+def open_place(numbered: Any, rules: Any, now: Any, only_new: Any, item: Any) -> Any:
+    """An item's place, or -1 if it isn't open."""
+    catalogue, (number, row) = numbered.catalogue, entry_for(numbered, item)
+    key = open_key(catalogue, rules, now, number, row) if row >= 0 else -1
+    return catalogue.starts[number] + row if key >= catalogue.starts[1] * only_new else -1
+
+
+@helper
+def write_numbers(numbered: Any, places: Any, numbers: Any) -> Any:
+    """`NumberedCatalogue.numbers` for a kernel. It returns the part of `numbers` that it set."""
+    for asked in range(len(places)):
+        number, row = located(numbered.catalogue, places[asked])
+        numbers[asked] = numbered.later[number - 1].by_row[row] if number else row
+    return numbers[: len(places)]
 
 
 @compiled
-def _find(
+def _numbers(numbered: NumberedCatalogue, places: Indices, numbers: OutIndices) -> None:
+    write_numbers(numbered, places, numbers)
+
+
+@compiled
+def _open_places(
     numbered: NumberedCatalogue,
-    numbers: IndexMatrix,
     rules: Restrictions,
     now: float,
     only_new: bool,
-    slot_after: OutIndices,
-) -> tuple[Rows, Rows, Places]:
-    items, places = np.empty(numbers.size + 1, np.int32), np.empty(numbers.size, np.int32)
-    slots, size, catalogue = np.empty(numbers.shape, np.int32), 0, numbered.catalogue
-    for entry in range(numbers.size):
-        item = items[size] = max(numbers.flat[entry], 0)
-        is_first = slot_after[np.uint32(item)] == 0
-        size += is_first
-        slot_after[np.uint32(item)] |= size * is_first
-        slots.flat[entry] = slot_after[np.uint32(item)] - 1
-    first_key = catalogue.starts[1] * only_new
-    for slot in range(size):
-        (number, row), slot_after[items[slot]] = entry_for(numbered, items[slot]), 0
-        is_open = row >= 0 and open_key(catalogue, rules, now, number, row) >= first_key
-        places[slot] = catalogue.starts[number] + row if is_open else -1
-    return items[:size], slots, places[:size]
-
-
-@compiled
-def _best(
-    numbered: NumberedCatalogue,
-    numbers: IndexMatrix,
-    slots: IndexMatrix,
-    places: Indices,
-    scores: Matrix,
-    n: int,
-) -> tuple[Places, Floats]:
-    chosen, found = np.full((len(slots), n), -1, np.int32), np.empty(slots.shape[1] + 1, np.int64)
-    best = np.full((len(slots), n), -np.inf, np.float32)
-    for visit in range(len(slots)):
-        size = 0
-        for column in range(slots.shape[1]):
-            item, score = numbers[visit, column], scores[visit, column]
-            found[size] = entry_of(score, max(item, 0))
-            size += (item >= 0) & (places[np.uint32(slots[visit, column])] >= 0) & (score > -np.inf)
-        for rank in range(sort_best(found, size, n)):
-            number, row = entry_for(numbered, row_of(found[rank]))
-            chosen[visit, rank] = numbered.catalogue.starts[number] + row
-            best[visit, rank] = score_of(found[rank])
-    return chosen, best
+    numbers: OutIndices,
+) -> None:
+    for asked, item in enumerate(numbers):
+        numbers[asked] = open_place(numbered, rules, now, only_new, item) if item >= 0 else -1

@@ -10,9 +10,12 @@ import numpy as np
 from indirect_rec.arrays import Floats, Places, Rows
 from indirect_rec.caching import derived, lazy
 from indirect_rec.catalogue.dates import publication_times
-from indirect_rec.lists.common import Offer
+from indirect_rec.lists.common import Common, Offer
 from indirect_rec.lists.numbered import NumberedCatalogue
+from indirect_rec.lists.ranking_loop import rank_visits
 from indirect_rec.lists.request import Lists, Request
+from indirect_rec.numerics.ranking import top_n
+from indirect_rec.numerics.scratch import zero_floats, zero_integers
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.ranker.contract import Shortlists, Visits, distinct
 from indirect_rec.ranker.ranker import Ranker
@@ -24,6 +27,8 @@ from indirect_rec.ranker.shortlist import (
 from indirect_rec.scoring.lookup import Item, ItemLookup
 from indirect_rec.scoring.pairs import pair_scores
 
+_NO_ROWS = SparseRows.empty(0)
+
 
 @dataclass(eq=False, repr=False)
 class RankedRequest(Request):
@@ -32,16 +37,42 @@ class RankedRequest(Request):
     given: SparseRows | None  # the keys that each user likes in the call's own `history`
 
     def best(self, n: int, only_new: bool = False) -> Lists:
-        n = min(n, len(self.catalogue))
-        numbers = self._shortlists(n, only_new)
+        ranker, catalogue, now, users = self.ranker, self.catalogue, self.now, self.users
+        numbered, n = self._numbered, min(n, len(catalogue))
+        offer = Offer(catalogue, numbered, now, self.where, only_new)
+        common, base = offer.common(ranker.tracker, self.excluded), self.scorer.known.base
+        by_score = (
+            np.zeros((len(users), 0), np.int32)
+            if common.is_complete
+            else self._by_score(n, only_new)
+        )
+        if not (signals := ranker.tracker.compiled) or self.scorer.terms or not base.factors:
+            return self._step_by_step(n, only_new, common, by_score)
+        shape, given = (len(by_score), n), _NO_ROWS if self.given is None else self.given
+        places, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        rank_visits(
+            ranker, numbered, self._restrictions(), now, only_new, *common, by_score,
+            self.user_numbers, given.indptr, given.indices, self.blocked.indptr,
+            self.blocked.indices, *self.side[:3], *users.preferences.arrays, base.typical_item,
+            users.std, users.is_fallback, zero_integers(numbered.size),
+            zero_floats(signals.n_cells), places, scores,
+        )  # fmt: skip
+        return Lists(places, scores, np.zeros(shape, np.uint8))
+
+    def _step_by_step(self, n: int, only_new: bool, common: Common, by_score: Places) -> Lists:
+        numbered, own = self._numbered, [self._numbered.numbers(by_score)]
+        if not common.is_complete:
+            own += self.ranker.tracker.suggestions(self.visits)
+        numbers = shortlisted(common.numbers, own, numbered.rows(self.blocked), numbered.size)
         if not numbers.size:
             return Lists.empty(len(numbers), n)
-        numbered = self._numbered
-        items, slots, places = numbered.find(numbers, self._restrictions(), self.now, only_new)
-        places, scores = numbered.best(
-            numbers, slots, places, self._ranked(items, slots, places), n
-        )
-        return Lists(places, scores, np.zeros(scores.shape, np.uint8))
+        items, slots = distinct(np.maximum(numbers, 0))
+        places = numbered.open_places(items, self._restrictions(), self.now, only_new)
+        scores = self._ranked(items, slots, places)
+        scores[(numbers < 0) | (places[slots] < 0)] = -np.inf
+        columns, scores = top_n(scores, n)
+        chosen = places[slots[np.arange(len(slots))[:, None], columns]]
+        return Lists(np.where(columns < 0, -1, chosen), scores, np.zeros(scores.shape, np.uint8))
 
     def rescored(self, lists: Lists) -> Lists:
         is_filled = lists.places >= 0
@@ -96,19 +127,9 @@ class RankedRequest(Request):
             if term.name not in signals
         }
 
-    @lazy
+    @property
     def _numbered(self) -> NumberedCatalogue:
         return derived(self.catalogue, NumberedCatalogue.of, self.ranker.items)
-
-    def _shortlists(self, n: int, only_new: bool) -> Rows:
-        numbered, tracker = self._numbered, self.ranker.tracker
-        offer = Offer(self.catalogue, numbered, self.now, self.where, only_new)
-        common, is_complete = offer.common(tracker, self.excluded)
-        if is_complete:
-            own = [np.zeros((len(self.blocked), 0), np.int32)]
-        else:
-            own = [numbered.numbers(self._by_score(n, only_new)), *tracker.suggestions(self.visits)]
-        return shortlisted(common, own, numbered.rows(self.blocked), numbered.size)
 
     def _by_score(self, n: int, only_new: bool) -> Places:
         """The best by score fill the list, however few items the other sources find."""

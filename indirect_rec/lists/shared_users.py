@@ -9,7 +9,7 @@ from indirect_rec.caching import derived
 from indirect_rec.data.ids import id_array, id_hashes
 from indirect_rec.model.known import Known
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.ranker.signals.partners import PRIOR_PAIRS
+from indirect_rec.ranker.signals.transitions import PRIOR_PAIRS
 from indirect_rec.users.batching import likes_of
 from indirect_rec.users.directory import UserDirectory, Users
 

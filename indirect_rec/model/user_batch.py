@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from indirect_rec.arrays import Floats, Mask, Positions, Rows, UserRows
 from indirect_rec.base_model import ItemSimilarities
 from indirect_rec.model.known import Known
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.kernels import Flags, Matrix, Vector, compiled
+from indirect_rec.numerics.kernels import Flags, Matrix, OutMatrix, Vector, compiled, helper
 from indirect_rec.numerics.rows import Columns
 from indirect_rec.numerics.sparse import SparseRows
 
@@ -68,8 +69,9 @@ class UserBatch(Columns):
 
     def standardised(self, base: ModelView, scores: Floats) -> Floats:
         """In standard deviations above each user's anchor; zero for one who gets the fallback."""
-        scores = np.ascontiguousarray(scores, np.float32)
-        return _standardised(self.vectors, base.typical_item, self.std, self.is_fallback, scores)
+        scores = np.array(scores, np.float32, order="C")
+        _standardise_each(self.vectors, base.typical_item, self.std, self.is_fallback, scores)
+        return scores
 
     def predictions(self, base: ModelView, positions: Positions) -> Floats:
         """The base model's scores for these known items."""
@@ -83,16 +85,20 @@ class UserBatch(Columns):
         return scores
 
 
+@helper
+def standardise(vector: Any, typical: Any, std: Any, is_fallback: Any, scores: Any) -> None:
+    """`UserBatch.standardised` for a kernel: one user's scores, in place."""
+    anchor = np.float32(0)
+    for axis in range(len(typical)):
+        anchor += vector[axis] * typical[axis]
+    scale = np.float32(1 / std if std > 1e-12 and not is_fallback else 0)
+    for column in range(len(scores)):
+        scores[column] = (scores[column] - anchor) * scale
+
+
 @compiled
-def _standardised(
-    users: Matrix, typical: Vector, std: Vector, is_fallback: Flags, scores: Matrix
-) -> Floats:
-    standardised = np.empty(scores.shape, np.float32)
+def _standardise_each(
+    users: Matrix, typical: Vector, std: Vector, is_fallback: Flags, scores: OutMatrix
+) -> None:
     for user in range(len(scores)):
-        anchor, has_taste = np.float32(0), std[user] > 1e-12 and not is_fallback[user]
-        for axis in range(len(typical)):
-            anchor += users[user, axis] * typical[axis]
-        scale = np.float32(1 / std[user] if has_taste else 0)
-        for column in range(scores.shape[1]):
-            standardised[user, column] = (scores[user, column] - anchor) * scale
-    return standardised
+        standardise(users[user], typical, std[user], is_fallback[user], scores[user])

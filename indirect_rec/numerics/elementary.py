@@ -46,7 +46,6 @@ def exp(value: Any) -> Any:
 
 @helper
 def take_logs(values: Any, floor: Any) -> None:
-    """Replace each value of a contiguous array by the logarithm of its sum with the floor."""
-    flat, added = values.flat, np.float32(floor)
-    for place in range(np.uint64(values.size)):
-        flat[place] = log(flat[place] + added)
+    """Replace each value by the logarithm of its sum with the floor."""
+    for place in range(len(values)):
+        values[place] = log(values[place] + np.float32(floor))

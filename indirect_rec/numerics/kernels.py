@@ -89,6 +89,7 @@ def compiled(function: F) -> F:
     def call(*arguments: Any) -> Any:
         return machine_code()(*arguments)
 
+    vars(call)["machine_code"] = machine_code
     return cast(F, call)
 
 

@@ -21,13 +21,12 @@ _scratch = _Scratch()
 
 
 def zero_integers(least: int) -> Rows:
-    """At least this many. They share their memory with `zero_floats`."""
     if len(_scratch.integers) < least:
-        cells = np.zeros(least + least // 4, np.int32)
-        _scratch.floats, _scratch.integers = cells.view(np.float32), cells
+        _scratch.integers = np.zeros(least + least // 4, np.int32)
     return _scratch.integers
 
 
 def zero_floats(least: int) -> Floats:
-    zero_integers(least)
+    if len(_scratch.floats) < least:
+        _scratch.floats = np.zeros(least + least // 4, np.float32)
     return _scratch.floats

@@ -46,7 +46,7 @@ class Layout(types.Type):
     """The type of a struct: the names of the attributes that kernels see, with their types."""
 
     def __init__(self, **hints: Any) -> None:
-        self.fields = {name: _type_of(hint) for name, hint in hints.items()}
+        self.fields = {name: type_of(hint) for name, hint in hints.items()}
         super().__init__(f"struct({', '.join(self.fields)}; {crc32(repr(self.fields).encode())})")
 
 
@@ -73,11 +73,11 @@ def struct(**hints: Any) -> Callable[[type[T]], type[T]]:
     return register
 
 
-def _type_of(hint: Any) -> Any:
-    if isinstance(hint, Layout):
+def type_of(hint: Any) -> Any:
+    if isinstance(hint, types.Type):
         return hint
     if get_origin(hint) is tuple:
-        return _Several(_type_of(get_args(hint)[0]))
+        return _Several(type_of(get_args(hint)[0]))
     return _SCALARS.get(hint) or hint.__metadata__[0]
 
 
@@ -92,6 +92,8 @@ def _members_of(layout: Layout) -> Callable[[Any], tuple[Any, ...]]:
 
 def _packer(kind: Any) -> Callable[[Any], Any]:
     """A function from a value to what a kernel can read as this type."""
+    if hasattr(kind, "packed"):
+        return kind.packed
     if isinstance(kind, Layout):
         anew = _members_of(kind)
         return lambda owner: (

@@ -7,7 +7,7 @@ larger number that it keeps until the next retrain. Their times are in the ticks
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +16,7 @@ from indirect_rec.arrays import Floats, Mask, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.model.content import Content
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.kernels import IndexMatrix, Indices, Matrix, Times, helper
 from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LogClock
 
@@ -95,7 +93,6 @@ class Choices:
         return distinct(self.histories.indices)
 
 
-@struct(histories=SparseRows, now=Times, clock=LogClock)
 @dataclass(eq=False, repr=False)
 class Visits:
     """Some users, each at the moment of asking for a list."""
@@ -103,13 +100,11 @@ class Visits:
     histories: SparseRows  # item numbers, oldest first, with how many ticks ago each was chosen
     now: Floats
     clock: LogClock
-    memo: dict[str, Any] = field(default_factory=dict)  # for a signal to keep work, by its name
 
     def __len__(self) -> int:
         return len(self.now)
 
 
-@struct(items=Indices, slots=IndexMatrix, scores=Matrix)
 @dataclass(eq=False, repr=False)
 class Shortlists:
     """The items to rank for each visit."""
@@ -179,40 +174,6 @@ class RankSignal(ABC):
     def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
         """What to add to the rank scores so far, for a situation that no log can teach."""
         return None
-
-
-class CompiledSignal(RankSignal):
-    """A signal that writes its inputs in place, from a kernel, as the library's own do."""
-
-    @property
-    @abstractmethod
-    def n_inputs(self) -> int: ...
-
-    @abstractmethod
-    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
-        """Set every entry of `inputs`, which is this signal's inputs by visits by columns."""
-
-    def values(self, visits: Visits, shortlists: Shortlists) -> Floats:
-        inputs = np.empty((self.n_inputs, *shortlists.slots.shape), np.float32)
-        self.fill(visits, shortlists, inputs)
-        return inputs
-
-
-@helper
-def spread(values: Any, slots: Any, inputs: Any) -> None:
-    """`Shortlists.spread` for a kernel."""
-    for which in range(np.uint64(len(values))):
-        for visit in range(np.uint64(len(slots))):
-            for column in range(np.uint64(slots.shape[1])):
-                inputs[which, visit, column] = values[which, np.uint32(slots[visit, column])]
-
-
-@helper
-def history_of(visits: Any, visit: Any) -> tuple[Any, Any]:
-    """For a kernel: the items of one visit's history, and how long ago each was chosen."""
-    histories = visits.histories
-    span = slice(histories.indptr[visit], histories.indptr[visit + 1])
-    return histories.indices[span], histories.data[span]
 
 
 def distinct(numbers: Any) -> tuple[Rows, Rows]:

@@ -130,20 +130,30 @@ def _visits(
     items, ago = np.empty(room, np.int32), np.empty(room, np.float32)
     indptr, ticks = np.zeros(len(users) + 1, np.int64), np.empty(len(users))
     for visit in range(len(users)):
-        start, tick = size, tick_at(clock, now[min(visit, len(now) - 1)])
-        if 0 <= users[visit] < histories.n_users:
-            stored, times = entries(histories.rows, users[visit])
-            for entry in range(max(len(stored) - histories.longest, 0), len(stored)):
-                chosen = tick_at(clock, times[entry] + histories.origin)
-                items[size], ago[size], size = stored[entry], max(tick - chosen, 0.0), size + 1
-        if len(given):
-            for entry in range(given_indptr[visit], given_indptr[visit + 1]):
-                items[size], ago[size], size = given[entry], 0, size + 1
-            size = _keep_first(items, ago, start, size, held)
-            excess = size - start - histories.longest
-            if excess > 0:
-                size -= excess
-                for entry in range(start, size):
-                    items[entry], ago[entry] = items[entry + excess], ago[entry + excess]
-        indptr[visit + 1], ticks[visit] = size, tick
+        own = given[given_indptr[visit] : given_indptr[visit + 1]] if len(given) else given
+        ticks[visit] = tick_at(clock, now[min(visit, len(now) - 1)])
+        size += recall(
+            histories, users[visit], own, ticks[visit], clock, held, items[size:], ago[size:]
+        )
+        indptr[visit + 1] = size
     return indptr, items[:size], ago[:size], ticks
+
+
+@helper
+def recall(
+    histories: Any, user: Any, given: Any, now: Any, clock: Any, held: Any, items: Any, ago: Any
+) -> Any:
+    """Write a user's latest likes, ending in those `given`, and return how many there are."""
+    size = 0
+    if 0 <= user < histories.n_users:
+        stored, times = entries(histories.rows, user)
+        for entry in range(max(len(stored) - histories.longest, 0), len(stored)):
+            chosen = tick_at(clock, times[entry] + histories.origin)
+            items[size], ago[size], size = stored[entry], max(now - chosen, 0.0), size + 1
+    for item in given:
+        items[size], ago[size], size = item, 0, size + 1
+    size = _keep_first(items, ago, np.int64(0), size, held) if len(given) else size
+    excess = max(size - histories.longest, 0)
+    for entry in range(size - excess if excess else 0):
+        items[entry], ago[entry] = items[entry + excess], ago[entry + excess]
+    return size - excess

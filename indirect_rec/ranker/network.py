@@ -7,13 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from indirect_rec.arrays import Floats, Mask, Rows
-from indirect_rec.numerics.kernels import Matrix, Offsets, OutMatrix, Vector, compiled
+from indirect_rec.numerics.kernels import (
+    Matrix,
+    Offsets,
+    OutMatrix,
+    OutVector,
+    Vector,
+    compiled,
+    helper,
+)
 from indirect_rec.numerics.lanes import LANES, load, plus_product, rectified, repeated, store
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.structs import struct
@@ -55,7 +63,9 @@ class Network:
     def scores(self, inputs: Floats) -> Floats:
         """`inputs` has one input along its first axis; the result has the shape of the rest."""
         flat = np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), -1)
-        return _forward(self, flat).reshape(inputs.shape[1:])
+        scores = np.empty(flat.shape[1] + LANES, np.float32)
+        _scores(self, flat, np.zeros((len(flat), LANES), np.float32), scores)
+        return scores[:-LANES].reshape(inputs.shape[1:])
 
     def averaged(self, other: Network) -> Network:
         """One network whose score is the mean of the two."""
@@ -179,28 +189,34 @@ def _fill_gradient(inputs: Floats, offsets: Floats, weights: Floats, gradient: F
     of_hidden[:] = inputs.T @ ((units > 0) * errors[:, None]) * outputs
 
 
-@compiled
-def _forward(network: Network, inputs: Matrix) -> Floats:
-    """Not BLAS, so that an item's score doesn't depend on how many others are scored with it."""
-    (n_inputs, n_items), hidden, outputs = inputs.shape, network.hidden, network.outputs
-    block, scores = np.zeros((n_inputs, LANES), np.float32), np.empty(n_items + LANES, np.float32)
+@helper
+def forward(network: Any, inputs: Any, n_items: Any, scores: Any) -> None:
+    """Not BLAS, so that an item's score doesn't depend on how many others are scored with it.
+
+    The rows of `inputs`, and `scores`, must have room for a whole number of lanes.
+    """
+    hidden, outputs, width = network.hidden, network.outputs, inputs.shape[1]
     for start in range(0, n_items, LANES):
         totals = repeated(0)
-        for row in range(n_inputs):
-            if row * n_items + start + LANES <= inputs.size:  # Lanes past the row's end are unused.
-                store(block, row * LANES, load(inputs, row * n_items + start))
-            else:
-                for item in range(min(LANES, n_items - start)):
-                    block[row, item] = inputs[row, start + item]
-            totals = plus_product(totals, network.linear[row], load(block, row * LANES))
+        for row in range(len(inputs)):
+            totals = plus_product(totals, network.linear[row], load(inputs, row * width + start))
         for unit in range(0, len(hidden), 2):  # Two units share each load.
             other = min(unit + 1, len(hidden) - 1)
             first, second = repeated(network.biases[unit]), repeated(network.biases[other])
-            for row in range(n_inputs):
-                values = load(block, row * LANES)
+            for row in range(len(inputs)):
+                values = load(inputs, row * width + start)
                 first = plus_product(first, hidden[unit, row], values)
                 second = plus_product(second, hidden[other, row], values)
             totals = plus_product(totals, outputs[unit], rectified(first))
             totals = plus_product(totals, outputs[other] * (other > unit), rectified(second))
         store(scores, start, totals)
-    return scores[:n_items]
+
+
+@compiled
+def _scores(network: Network, inputs: Matrix, block: OutMatrix, scores: OutVector) -> None:
+    for start in range(0, inputs.shape[1], LANES):
+        size = min(LANES, inputs.shape[1] - start)
+        for row in range(len(inputs)):
+            for item in range(np.uint64(size)):
+                block[row, item] = inputs[row, np.uint64(start) + item]
+        forward(network, block, size, scores[start:])

@@ -16,8 +16,12 @@ from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog
 from indirect_rec.numerics.patched import Patched
+from indirect_rec.numerics.structs import Layout, struct
 from indirect_rec.parts import part
+from indirect_rec.ranker.clock import LogClock
+from indirect_rec.ranker.compiled import CompiledSignals
 from indirect_rec.ranker.contract import Setting, Shortlists, Visits
+from indirect_rec.ranker.histories import RecentHistories
 from indirect_rec.ranker.likes import likes_among, were_liked
 from indirect_rec.ranker.network import Network
 from indirect_rec.ranker.numbering import Numbering
@@ -67,6 +71,11 @@ class Lesson:
 
 
 @part("ranker")
+@struct(
+    lesson=Layout(network=Network),
+    tracker=Layout(clock=LogClock, histories=RecentHistories, compiled=CompiledSignals),
+    ahead=float,
+)
 @dataclass(eq=False, repr=False)
 class Ranker:
     lesson: Lesson

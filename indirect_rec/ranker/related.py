@@ -13,9 +13,8 @@ from indirect_rec.numerics.kernels import Doubles, Indices, Times, helper
 from indirect_rec.numerics.patched import Patched, cells, entries, patched
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.numerics.structs import struct
-from indirect_rec.ranker.signals.partners import PRIOR_PAIRS
 from indirect_rec.ranker.signals.popularity import Popularity
-from indirect_rec.ranker.signals.transitions import ChosenNext, ChosenTogether
+from indirect_rec.ranker.signals.transitions import PRIOR_PAIRS, ChosenNext, ChosenTogether
 from indirect_rec.ranker.tracker import Tracker
 
 

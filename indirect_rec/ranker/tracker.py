@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import LogClock
+from indirect_rec.ranker.compiled import CompiledSignal, CompiledSignals
 from indirect_rec.ranker.contract import (
     Arrivals,
     Choices,
-    CompiledSignal,
     RankSignal,
     Setting,
     Shortlists,
@@ -85,30 +84,19 @@ class Tracker:
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
         return [each for signal in self.signals for each in signal.favourites(among)]
 
+    @lazy
+    def compiled(self) -> CompiledSignals | None:
+        """The signals, if a kernel can run them all."""
+        each = [signal for signal in self.signals if isinstance(signal, CompiledSignal)]
+        return CompiledSignals(each) if len(each) == len(self.signals) else None
+
     def suggestions(self, visits: Visits) -> list[Rows]:
         return [each for s in self.signals if (each := s.suggestions(visits)) is not None]
 
     def inputs(self, visits: Visits, shortlists: Shortlists) -> tuple[Floats, list[int]]:
         """Inputs by visits by columns, and how many of the inputs each signal gave."""
-        fills, counts, others = self._plan
-        inputs = np.empty((sum(counts), *shortlists.slots.shape), np.float32)
-        for fill, rows in fills:
-            fill(visits, shortlists, inputs[rows])
-        if not others:
-            return inputs, counts
-        values = [_checked_values(signal, visits, shortlists) for signal in others]
-        return np.concatenate([inputs, *values], dtype=np.float32), [*counts, *map(len, values)]
-
-    @lazy
-    def _plan(self) -> tuple[list[tuple[Any, slice]], list[int], tuple[RankSignal, ...]]:
-        """Where each of the leading compiled signals writes, how much, and the other signals."""
-        fills, counts, start = [], [], 0
-        for signal in self.signals:
-            if not isinstance(signal, CompiledSignal):
-                break
-            counts.append(count := signal.n_inputs)
-            fills += [(signal.fill, slice(start, start := start + count))] * (count > 0)
-        return fills, counts, self.signals[len(counts) :]
+        values = [_checked_values(signal, visits, shortlists) for signal in self.signals]
+        return np.concatenate(values, dtype=np.float32), [*map(len, values)]
 
     def adjust(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> dict[str, Floats]:
         """Let each signal adjust the scores in turn, and return what each added."""

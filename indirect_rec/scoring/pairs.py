@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from indirect_rec.arrays import Floats, Places, Rows
 from indirect_rec.catalogue.catalogue import Catalogue, located
+from indirect_rec.catalogue.mips import add_history
 from indirect_rec.model.estimates import UserSide, damp
 from indirect_rec.model.user_batch import UserBatch
 from indirect_rec.numerics.kernels import (
@@ -17,7 +20,6 @@ from indirect_rec.numerics.kernels import (
     compiled,
     helper,
 )
-from indirect_rec.numerics.sparse import add_postings
 from indirect_rec.scoring.scorer import Scorer
 
 _damp = helper(damp)
@@ -38,52 +40,64 @@ def pair_scores(
     if not scorer.known.base.factors:
         scoring = catalogue.gather(places.clip(0), lambda entries: entries.scoring)
         return np.take_along_axis(scorer.scores(users, scoring), slots, 1)
-    return _scores(catalogue, *side[:3], *users.preferences.arrays, places, slots)
+    return _score_each(catalogue, *side[:3], *users.preferences.arrays, places[slots])
+
+
+@helper
+def score_places(
+    catalogue: Any,
+    vector: Any,
+    scale: Any,
+    gain: Any,
+    liked: Any,
+    preferences: Any,
+    places: Any,
+    scores: Any,
+) -> None:
+    """One user's scores. `scale` and `gain` are those of the history term."""
+    segments, starts = catalogue.segments, catalogue.starts
+    # The history term is summed by the slots of each segment's index, after one cell that stays 0.
+    first = starts[1] if not len(segments[0].mips.slots) else 0
+    totals = np.empty(1 + starts[len(segments)] - first, np.float32)
+    cells, own = np.empty(len(places), np.int64), np.empty(len(places), np.float32)
+    for column in range(len(places)):
+        number, row = located(catalogue, max(places[column], 0))
+        item, slots = (
+            segments[number].entries.scoring.estimates.vectors[row],
+            segments[number].mips.slots,
+        )
+        product = np.float32(0)
+        for axis in range(len(item)):
+            product += vector[axis] * item[axis]
+        cells[column] = 1 + starts[number] - first + slots[row] if row < len(slots) else 0
+        scores[column], totals[np.uint64(cells[column])] = product, 0
+    for number in range(len(segments)):
+        if len(segments[number].mips.slots):
+            add_history(
+                segments[number].mips, liked, preferences, totals[1 + starts[number] - first :]
+            )
+    for column in range(len(places)):
+        own[column] = totals[np.uint64(cells[column])]
+    for column in range(len(places)):
+        scores[column] += gain * _damp(scale * own[column])
 
 
 @compiled
-def _scores(
+def _score_each(
     catalogue: Catalogue,
     users: Matrix,
     history_scale: Vector,
     history_gain: Vector,
-    liked_indptr: Offsets,
+    indptr: Offsets,
     liked: Indices,
     preferences: Vector,
-    places: Indices,
-    slots: IndexMatrix,
+    places: IndexMatrix,
 ) -> Floats:
-    segments, starts, n_columns = catalogue.segments, catalogue.starts, slots.shape[1]
-    # The history term is summed by the slots of each segment's index, after one cell that stays 0.
-    first = starts[1] if not len(segments[0].mips.slots) else 0
-    totals = np.empty(1 + starts[len(segments)] - first, np.float32)
-    scores, cells = np.empty(slots.shape, np.float32), np.empty(n_columns, np.int64)
-    own = np.empty(n_columns, np.float32)
-    for user in range(len(slots)):
-        for column in range(n_columns):
-            number, row = located(catalogue, max(places[np.uint32(slots[user, column])], 0))
-            vector, index = (
-                segments[number].entries.scoring.estimates.vectors[row],
-                segments[number].mips,
-            )
-            product = np.float32(0)
-            for axis in range(len(vector)):
-                product += users[user, axis] * vector[axis]
-            cells[column] = (
-                1 + starts[number] - first + index.slots[row] if row < len(index.slots) else 0
-            )
-            scores[user, column], totals[np.uint64(cells[column])] = product, 0
-        likes = slice(liked_indptr[user], liked_indptr[user + 1])
-        for number in range(len(segments)):
-            if len(segments[number].mips.slots):
-                history, sums = segments[number].mips.history, totals[1 + starts[number] - first :]
-                postings = history.columns
-                add_postings(
-                    liked[likes], preferences[likes], history.keys,
-                    postings.indptr, postings.indices, postings.data, sums,
-                )  # fmt: skip
-        for column in range(n_columns):
-            own[column] = totals[np.uint64(cells[column])]
-        for column in range(n_columns):
-            scores[user, column] += history_gain[user] * _damp(history_scale[user] * own[column])
+    scores = np.empty(places.shape, np.float32)
+    for user in range(len(places)):
+        likes = slice(indptr[user], indptr[user + 1])
+        score_places(
+            catalogue, users[user], history_scale[user], history_gain[user],
+            liked[likes], preferences[likes], places[user], scores[user],
+        )  # fmt: skip
     return scores

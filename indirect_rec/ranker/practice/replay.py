@@ -91,7 +91,6 @@ def _serve(plan: Plan, world: World, tracker: Tracker, scored: _Scored, rows: sl
     own = [scored.best[members[:, 0]], np.where(latest < n_published.min(), -1, latest)]
     own += tracker.suggestions(visits)
     numbers = shortlisted(common, own, SparseRows.empty(len(visits)), n_items)
-    numbers.view(np.uint32).sort(axis=1)  # A lesson draws evenly from a list, oldest to newest.
     scores = scored.scores[members, numbers]
     is_open, numbers = (numbers >= 0) & (scores > -np.inf), numbers.clip(0)
     items, slots = distinct(numbers)

@@ -12,20 +12,16 @@ import numpy as np
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.elementary import log
 from indirect_rec.numerics.kernels import (
-    OutCube,
+    Indices,
+    OutMatrix,
+    OutVector,
+    Vector,
     compiled,
 )
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    spread,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.signals.tally import Tally, tallied
 
 # A share is shrunk as if the item had also been passed over this many times.
@@ -52,10 +48,16 @@ class Attention(CompiledSignal):
         return Attention(self.sampled, self.likes.with_events(choices, weights))
 
     @compiled
-    def fill(self: Attention, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        own, since = tallied(self.likes, shortlists.items)
-        values = np.empty((2, len(own)), np.float32)
-        for slot in range(len(own)):
-            values[0, slot] = chances = log(self.sampled * since[slot] + PRIOR_EVENTS)
-            values[1, slot] = log(self.sampled * own[slot] + 1) - chances
-        spread(values, shortlists.slots, inputs)
+    def fill(
+        self: Attention,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        since, shares, sampled = inputs[0], inputs[1], np.float32(self.sampled)
+        tallied(self.likes, items, shares, since)
+        for column in range(len(items)):
+            since[column] = log(sampled * since[column] + np.float32(PRIOR_EVENTS))
+            shares[column] = log(sampled * shares[column] + np.float32(1)) - since[column]

@@ -20,8 +20,8 @@ from indirect_rec.numerics.kernels import (
     Indices,
     Matrix,
     Offsets,
-    OutCube,
     OutMatrix,
+    OutVector,
     Vector,
     compiled,
     helper,
@@ -30,21 +30,15 @@ from indirect_rec.numerics.networks import unit, whitening
 from indirect_rec.numerics.patched import Patched, cells, patched
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    history_of,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for
 
 # The base model's strongest axes: all of a usual model's, within a budget of numbers for a table.
 MIN_AXES, MAX_AXES, MAX_CELLS = 24, 64, 1 << 24
 # An audience is shrunk as if it also had this many users of no taste, so that one says little.
 PRIOR_USERS = 3
+_ZERO, _TINY = np.float32(0), np.float32(1e-12)
 
 
 def _no_rows() -> Patched:
@@ -89,44 +83,47 @@ class Audience(CompiledSignal):
     def n_inputs(self) -> int:
         return 2 * len(self.fades)
 
+    @property
+    def n_cells(self) -> int:
+        return 2 * self.vectors.base.shape[1]
+
     @compiled
-    def fill(self: Audience, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
+    def fill(
+        self: Audience,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
         """For each fade, the product of the taste with the shrunk audience, and then their cosine.
 
         There are one or two fades, which are worked out together.
         """
-        items, slots, fades = shortlists.items, shortlists.slots, self.fades
-        width, last = self.vectors.pieces[0].shape[1], len(fades) - 1
-        tastes, scales = np.empty((2, width), np.float32), np.empty((len(items), 2), np.float32)
-        for place in range(len(items)):
-            sums = cells(self.sums, items[place])
-            scales[place, 0] = np.float32(1) / (sums[width] + np.float32(PRIOR_USERS))
-            scales[place, 1] = _inverse_length(sums[:width])
-        for visit in range(len(slots)):
+        width, last = self.vectors.pieces[0].shape[1], len(self.fades) - 1
+        slow, fast = work[:width], work[width : 2 * width]
+        for item in visit.history:
+            vector = cells(self.vectors, item)
             for axis in range(width):
-                tastes[0, axis] = tastes[1, axis] = 0
-            for item in history_of(visits, visit)[0]:
-                vector = cells(self.vectors, item)
-                for axis in range(width):
-                    tastes[0, axis] = fades[0] * tastes[0, axis] + vector[axis]
-                    tastes[1, axis] = fades[last] * tastes[1, axis] + vector[axis]
-            lengths = _inverse_length(tastes[0]), _inverse_length(tastes[1])
-            for column in range(slots.shape[1]):
-                slot, first, second = np.uint32(slots[visit, column]), np.float32(0), np.float32(0)
-                sums = cells(self.sums, items[slot])
-                for axis in range(width):
-                    first += tastes[0, axis] * sums[axis]
-                    second += tastes[1, axis] * sums[axis]
-                for kind in range(2):
-                    inputs[2 * last + kind, visit, column] = (
-                        lengths[1] * second * scales[slot, kind]
-                    )
-                    inputs[kind, visit, column] = lengths[0] * first * scales[slot, kind]
+                slow[axis] = self.fades[0] * slow[axis] + vector[axis]
+                fast[axis] = self.fades[last] * fast[axis] + vector[axis]
+        scales = _inverse_length(slow), _inverse_length(fast)
+        for column in range(len(items)):
+            sums, first, second, squares = cells(self.sums, items[column]), _ZERO, _ZERO, _TINY
+            for axis in range(width):
+                first += slow[axis] * sums[axis]
+                second += fast[axis] * sums[axis]
+                squares += sums[axis] * sums[axis]
+            users, length = sums[width] + np.float32(PRIOR_USERS), np.sqrt(squares)
+            for row, product in ((2 * last, second * scales[1]), (0, first * scales[0])):
+                inputs[row, column], inputs[row + 1, column] = product / users, product / length
+        for axis in range(2 * width):
+            work[axis] = 0
 
 
 @helper
 def _inverse_length(vector: Any) -> Any:
-    total = np.float32(1e-12)
+    total = _TINY
     for axis in range(len(vector)):
         total += vector[axis] * vector[axis]
     return np.float32(1) / np.sqrt(total)

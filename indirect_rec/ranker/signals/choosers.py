@@ -13,22 +13,18 @@ from indirect_rec.arrays import Floats
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.kernels import (
     Doubles,
-    OutCube,
+    Indices,
+    OutMatrix,
+    OutVector,
     Times,
+    Vector,
     compiled,
 )
 from indirect_rec.numerics.patched import Patched, cells, patched
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    spread,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.tracker import LONGEST_TIMED_HISTORY
 
 # An item's means are shrunk as if it also had this many average events.
@@ -66,12 +62,18 @@ class Choosers(CompiledSignal):
         return Choosers(sums, self.totals + added.sum(axis=0))
 
     @compiled
-    def fill(self: Choosers, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        totals, values = self.totals, np.empty((3, len(shortlists.items)), np.float32)
+    def fill(
+        self: Choosers,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        totals = self.totals
         means = totals[1] / totals[0], totals[2] / totals[0], totals[3] / totals[0]
-        for slot, item in enumerate(shortlists.items):
-            sums = cells(self.sums, item)
+        for column in range(len(items)):
+            sums = cells(self.sums, items[column])
             scale = 1 / (sums[0] + PRIOR_EVENTS)
             for fact in range(3):
-                values[fact, slot] = (sums[fact + 1] - means[fact] * sums[0]) * scale
-        spread(values, shortlists.slots, inputs)
+                inputs[fact, column] = (sums[fact + 1] - means[fact] * sums[0]) * scale

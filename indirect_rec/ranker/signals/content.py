@@ -15,8 +15,8 @@ from indirect_rec.numerics.kernels import (
     Indices,
     Matrix,
     Offsets,
-    OutCube,
     OutIndices,
+    OutMatrix,
     OutOffsets,
     OutVector,
     Vector,
@@ -25,18 +25,11 @@ from indirect_rec.numerics.kernels import (
     replace_worst,
 )
 from indirect_rec.numerics.patched import Patched, cells, entries, patched
-from indirect_rec.numerics.scratch import zero_floats
 from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    history_of,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Setting
 from indirect_rec.ranker.signals.fading import MOOD, TASTE, fades_for, newest_weight
 
 # An item's strongest terms rank as well as all of them, which can be thousands. The blocks of its
@@ -80,8 +73,69 @@ class ContentMatch(CompiledSignal):
     def n_inputs(self) -> int:
         return len(self.fades) * (self.n_groups + (self.dense.base.shape[1] > 0))
 
-    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
-        _match(self, visits, shortlists, zero_floats(2 * BUCKETS), inputs)
+    @property
+    def n_cells(self) -> int:
+        return 2 * (BUCKETS + self.dense.base.shape[1])
+
+    @compiled
+    def fill(
+        self: ContentMatch,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        """There are one or two fades, which are worked out together. Each has its own cells."""
+        fades, history, width = self.fades, visit.history, self.dense.pieces[0].shape[1]
+        n_fades, centres = len(fades), work[2 * BUCKETS : 2 * (BUCKETS + width)]
+        slow, fast, by_terms = centres[:width], centres[width:], inputs[: n_fades * self.n_groups]
+        first, second = (
+            newest_weight(fades[0], len(history)),
+            newest_weight(fades[-1], len(history)),
+        )
+        for item in history[::-1]:
+            (terms, weights), dense = entries(self.terms, item), cells(self.dense, item)
+            for entry in range(len(terms)):
+                cell, weight = _cell(terms[entry]), weights[entry]
+                work[cell], work[cell + _NEXT] = (
+                    work[cell] + first * weight,
+                    work[cell + _NEXT] + second * weight,
+                )
+            for axis in range(width):
+                slow[axis] += first * dense[axis]
+                fast[axis] += second * dense[axis]
+            first, second = first * fades[0], second * fades[-1]
+
+        for row in by_terms:
+            for column in range(len(items)):
+                row[column] = 0
+        for column in range(len(items)):
+            (terms, weights), at = entries(self.terms, items[column]), np.uint64(0)
+            while at < np.uint64(len(terms)):
+                group, first, second = terms[at] // BUCKETS, np.float32(0), np.float32(0)
+                while at < np.uint64(len(terms)) and terms[at] < (group + 1) * BUCKETS:
+                    first += work[_cell(terms[at])] * weights[at]
+                    second += work[_cell(terms[at]) + _NEXT] * weights[at]
+                    at += _NEXT
+                inputs[(group + 1) * n_fades - 1, column], inputs[group * n_fades, column] = (
+                    second,
+                    first,
+                )
+        for which in range(len(by_terms)):
+            take_logs(by_terms[which, : len(items)], FLOOR)
+        for column in range(len(items) if width else 0):
+            dense, first, second = cells(self.dense, items[column]), np.float32(0), np.float32(0)
+            for axis in range(width):
+                first += slow[axis] * dense[axis]
+                second += fast[axis] * dense[axis]
+            inputs[len(inputs) - 1, column], inputs[len(by_terms), column] = second, first
+
+        for item in history:
+            for term in entries(self.terms, item)[0]:
+                work[_cell(term)] = work[_cell(term) + _NEXT] = 0
+        for axis in range(len(centres)):
+            centres[axis] = 0
 
 
 def _strongest(features: Features, n_groups: int) -> SparseRows:
@@ -127,63 +181,6 @@ def _keep_strongest(
                     kept_weights[size] = best[group, place] / np.sqrt(total)
                     size += 1
         kept_indptr[row + 1] = size
-
-
-@compiled
-def _match(
-    signal: ContentMatch,
-    visits: Visits,
-    shortlists: Shortlists,
-    profile: OutVector,
-    inputs: OutCube,
-) -> None:
-    """There are one or two fades, which are worked out together. A bucket has a cell for each."""
-    fades, items, slots = signal.fades, shortlists.items, shortlists.slots
-    n_fades, width = len(fades), signal.dense.pieces[0].shape[1]
-    centre, by_terms = np.empty((2, width), np.float32), inputs[: n_fades * signal.n_groups]
-    for place in range(by_terms.size):
-        by_terms.flat[place] = 0
-    for visit in range(len(slots)):
-        history = history_of(visits, visit)[0]
-        first, second = (
-            newest_weight(fades[0], len(history)),
-            newest_weight(fades[-1], len(history)),
-        )
-        for axis in range(width):
-            centre[0, axis] = centre[1, axis] = 0
-        for item in history[::-1]:
-            (terms, weights), dense = entries(signal.terms, item), cells(signal.dense, item)
-            for entry in range(len(terms)):
-                cell = _cell(terms[entry])
-                profile[cell] += first * weights[entry]
-                profile[cell + _NEXT] += second * weights[entry]
-            for axis in range(width):
-                centre[0, axis] += first * dense[axis]
-                centre[1, axis] += second * dense[axis]
-            first, second = first * fades[0], second * fades[-1]
-        for column in range(slots.shape[1]):
-            item = items[np.uint32(slots[visit, column])]
-            (terms, weights), at = entries(signal.terms, item), np.uint64(0)
-            while at < np.uint64(len(terms)):
-                group, first, second = terms[at] // BUCKETS, np.float32(0), np.float32(0)
-                while at < np.uint64(len(terms)) and terms[at] < (group + 1) * BUCKETS:
-                    cell = _cell(terms[at])
-                    first += profile[cell] * weights[at]
-                    second += profile[cell + _NEXT] * weights[at]
-                    at += _NEXT
-                inputs[(group + 1) * n_fades - 1, visit, column] = second
-                inputs[group * n_fades, visit, column] = first
-            if width:
-                dense, first, second = cells(signal.dense, item), np.float32(0), np.float32(0)
-                for axis in range(width):
-                    first += centre[0, axis] * dense[axis]
-                    second += centre[1, axis] * dense[axis]
-                inputs[len(inputs) - 1, visit, column] = second
-                inputs[len(inputs) - n_fades, visit, column] = first
-        for item in history:
-            for term in entries(signal.terms, item)[0]:
-                profile[_cell(term)] = profile[_cell(term) + _NEXT] = 0
-    take_logs(by_terms, FLOOR)
 
 
 @helper

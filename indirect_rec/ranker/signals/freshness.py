@@ -11,23 +11,18 @@ from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.elementary import exp, log, take_logs
 from indirect_rec.numerics.kernels import (
     Doubles,
-    OutCube,
+    Indices,
+    OutMatrix,
+    OutVector,
+    Vector,
     compiled,
 )
 from indirect_rec.numerics.patched import Patched, cells, patched
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
 from indirect_rec.ranker.clock import tick_at
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    history_of,
-    spread,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 from indirect_rec.ranker.signals.visit import absence
 
@@ -108,46 +103,40 @@ class Age(CompiledSignal):
             return [(self.newest.items, NEWEST)]
         return [(NO_LEADERS.updated(among, self.items.take(among)[:, 0]).items, NEWEST)]
 
-    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats:
+    @compiled
+    def adjust(self: Age, visit: Visit, items: Indices, scores: Vector, ranks: OutVector) -> None:
         """A bulk import must not flood the lists, as if each item were the day's news."""
-        return _crowd_priors(self, shortlists)
+        for column in range(len(items)):
+            row = cells(self.items, items[column])
+            ranks[column] += row[1] * (1 - max(row[2] - 1, 0.0) * (1 / FOLLOWERS))
 
     @compiled
-    def fill(self: Age, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        clock, oldest, slots = visits.clock, self.oldest, shortlists.slots
-        published, values = (
-            np.empty(len(shortlists.items)),
-            np.empty((2, len(shortlists.items)), np.float32),
-        )
-        for slot, item in enumerate(shortlists.items):
-            published[slot] = tick_at(clock, cells(self.items, item)[0])
-        for slot in range(len(published)):
+    def fill(
+        self: Age, visit: Visit, work: OutVector, items: Indices, scores: Vector, inputs: OutMatrix
+    ) -> None:
+        (history, ago, now, clock), oldest, n, total = visit, self.oldest, len(items), 0.0
+        ages, exposures, passed_over = inputs[0, :n], inputs[1, :n], inputs[2, :n]
+        usual_age, is_unexposed, is_unmet = inputs[3], inputs[4], inputs[5]
+        for entry in range(len(history)):
+            age = now - ago[entry] - tick_at(clock, cells(self.items, history[entry])[0])
+            total += log(1 + min(max(age, 0.0), oldest))
+        for column in range(n):
+            published = tick_at(clock, cells(self.items, items[column])[0])
+            ages[column] = min(max(now - published, 0.0), oldest)
             # Events come in batches, and an item newer than the latest batch has had no chance yet.
-            exposure = np.float32(min(max(clock.latest - published[slot], 0.0), oldest))
-            values[0, slot], values[1, slot] = log(exposure + FLOOR), exp(exposure * (-1 / FLOOR))
-        spread(values[:1], slots, inputs[1:])
-        spread(values[1:], slots, inputs[4:])
-        for visit in range(len(slots)):
-            (liked, ago), now, total = history_of(visits, visit), visits.now[visit], 0.0
-            for entry in range(len(liked)):
-                age = now - ago[entry] - tick_at(clock, cells(self.items, liked[entry])[0])
-                total += log(1 + min(max(age, 0.0), oldest))
-            ages, passed_over = inputs[0, visit], inputs[2, visit]
-            usual_age, is_unmet = inputs[3, visit], inputs[5, visit]
-            away = np.float32(absence(visits, visit)[1])
-            for column in range(len(ages)):
-                ages[column] = min(
-                    max(now - published[np.uint32(slots[visit, column])], 0.0), oldest
-                )
-            for column in range(len(ages)):
-                # How old this user's items typically were when chosen.
-                usual_age[column] = total / max(len(liked), 1)
-                passed_over[column], is_unmet[column] = 0, ages[column] < away
-            for since in ago:  # Each like since an item came out was a time of passing it over.
-                for column in range(len(ages)):
-                    passed_over[column] += np.float32(since < ages[column])
-        take_logs(inputs[0], FLOOR)
-        take_logs(inputs[2], 1)
+            exposures[column] = min(max(clock.latest - published, 0.0), oldest)
+        away = np.float32(absence(visit)[1])
+        for column in range(n):
+            passed_over[column], is_unmet[column] = 0, ages[column] < away
+        for column in range(n):
+            is_unexposed[column] = exp(exposures[column] * np.float32(-1 / FLOOR))
+            usual_age[column] = total / max(len(history), 1)  # of this user's items when chosen
+        for since in ago:  # Each like since an item came out was a time of passing it over.
+            for column in range(n):
+                passed_over[column] += np.float32(since < ages[column])
+        take_logs(ages, FLOOR)
+        take_logs(exposures, FLOOR)
+        take_logs(passed_over, 1.0)
 
 
 def _crowds(ticks: Floats) -> Floats:
@@ -156,14 +145,3 @@ def _crowds(ticks: Floats) -> Floats:
     before = np.logaddexp.accumulate(np.log(counts) + moments) - moments
     after = np.logaddexp.accumulate((np.log(counts) - moments)[::-1])[::-1] + moments
     return np.exp(np.maximum(before, after))[which]
-
-
-@compiled
-def _crowd_priors(age: Age, shortlists: Shortlists) -> Floats:
-    priors, slots = np.empty((1, len(shortlists.items)), np.float32), shortlists.slots
-    for slot, item in enumerate(shortlists.items):
-        row = cells(age.items, item)
-        priors[0, slot] = row[1] * (1 - max(row[2] - 1, 0.0) / FOLLOWERS)
-    changes = np.empty((1, *slots.shape), np.float32)
-    spread(priors, slots, changes)
-    return changes[0]

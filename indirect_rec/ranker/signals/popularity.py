@@ -13,23 +13,18 @@ from indirect_rec.numerics.kernels import (
     Doubles,
     Flags,
     Indices,
-    OutCube,
     OutDoubles,
+    OutMatrix,
+    OutVector,
     Times,
+    Vector,
     compiled,
 )
 from indirect_rec.numerics.patched import Patched, cells, patched
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    spread,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 
 # Half-lives run from half a tick to the whole log, in steps that are small enough to show a slope.
@@ -95,34 +90,41 @@ class Popularity(CompiledSignal):
         return len(self.rates) + N_SHARES * (len(self.rates) > 1)
 
     @compiled
-    def fill(self: Popularity, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        rates, items, latest = self.rates, shortlists.items, visits.clock.latest
-        values = np.empty((len(inputs), len(items)), np.float32)
-        for slot in range(len(items)):
-            sums = cells(self.sums, items[slot])
+    def fill(
+        self: Popularity,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        rates, latest = self.rates, visit.clock.latest
+        for column in range(len(items)):
+            sums = cells(self.sums, items[column])
             for which in range(len(rates)):
-                values[which, slot] = sums[which] - rates[which] * latest
+                inputs[which, column] = sums[which] - rates[which] * latest
         for which in range(len(rates)):
-            counts = values[which]
-            for slot in range(len(items)):
-                counts[slot] = exp(counts[slot])
-            if len(rates) + which < len(values):
-                shares = values[len(rates) + which]
-                scale = np.float32(1) / (exp(self.totals[which] - rates[which] * latest) + 1)
-                for slot in range(len(items)):
-                    shares[slot] = np.sqrt(counts[slot] * np.float32(scale))
-        take_logs(values[: len(rates)], FLOOR)
-        spread(values, shortlists.slots, inputs)
+            counts = inputs[which, : len(items)]
+            for column in range(len(counts)):
+                counts[column] = exp(counts[column])
+            if len(rates) + which < len(inputs):
+                shares = inputs[len(rates) + which]
+                scale = np.float32(1 / (exp(self.totals[which] - rates[which] * latest) + 1))
+                for column in range(len(counts)):
+                    shares[column] = np.sqrt(counts[column] * scale)
+            take_logs(counts, FLOOR)
 
-    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
+    @compiled
+    def adjust(
+        self: Popularity, visit: Visit, items: Indices, scores: Vector, ranks: OutVector
+    ) -> None:
         """Without timestamps, every practice visit has a history. Someone of whom nothing is known
         gets each item's share of the likes as its chance.
         """
-        if len(self.rates) > 1 or visits.histories.lengths.all():
-            return None
-        shares = np.logaddexp(self.sums.take(shortlists.items)[:, 0], np.log(FLOOR)) - self.totals
-        is_unknown = (visits.histories.lengths[:, None] == 0) & (shortlists.scores == 0)
-        return np.where(is_unknown, shortlists.spread(shares.astype(np.float32)) - scores, 0)
+        for column in range(len(items) if len(self.rates) == 1 and not len(visit.history) else 0):
+            if scores[column] == 0:
+                likes = np.exp(cells(self.sums, items[column])[0])
+                ranks[column] = np.log(likes + FLOOR) - self.totals[0]
 
     def _logged(self, counts: Floats, tick: float) -> Floats:
         return np.log(self.sampled * counts + 1e-300) + self.rates * tick

@@ -17,21 +17,17 @@ from indirect_rec.arrays import Rows
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.elementary import log
 from indirect_rec.numerics.kernels import (
-    OutCube,
+    Indices,
+    OutMatrix,
+    OutVector,
+    Vector,
     compiled,
     helper,
 )
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    spread,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
 from indirect_rec.ranker.signals.leaders import NO_LEADERS, Leaders
 from indirect_rec.ranker.signals.tally import Tally, tallied
 
@@ -95,21 +91,28 @@ class Score(CompiledSignal):
         return [(self.young.items, YOUNG)]
 
     @compiled
-    def fill(self: Score, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        own, since = tallied(self.likes, shortlists.items)
-        facts, maturing = np.empty((4, len(own)), np.float32), 1 / (HALF_MATURE * self.likes.total)
-        for slot in range(len(own)):
-            grown = max(since[slot] * maturing, own[slot] * (1 / WELL_KNOWN))
-            youth = 1 / (1 + grown**4)
-            facts[0, slot], facts[1, slot] = 1 - youth, youth * (own[slot] == 0)
-            # The last two tell the ranker that a few likes are many for so young an item.
-            facts[2, slot], facts[3, slot] = youth, youth * log(1 + self.sampled * own[slot])
-        spread(facts, shortlists.slots, inputs)
-        for visit, scores in enumerate(shortlists.scores):
-            for column in range(len(scores)):
-                bent = _arcsinh(scores[column])  # A user's few best items lie far out.
-                inputs[0, visit, column] *= bent
-                inputs[1, visit, column] *= bent
+    def fill(
+        self: Score,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        mature, unchosen, young, liked = inputs[0], inputs[1], inputs[2], inputs[3]
+        tallied(self.likes, items, liked, young)
+        one, maturing = np.float32(1), np.float32(1 / (HALF_MATURE * self.likes.total))
+        for column in range(len(items)):
+            own = liked[column]
+            grown = max(young[column] * maturing, own * np.float32(1 / WELL_KNOWN))
+            # These two tell the ranker that a few likes are many for so young an item.
+            young[column] = youth = one / (one + (grown * grown) * (grown * grown))
+            liked[column] = youth * log(one + np.float32(self.sampled) * own)
+            unchosen[column] = np.float32(own == 0)
+        for column in range(len(items)):
+            bent = _arcsinh(scores[column])  # A user's few best items lie far out.
+            mature[column] = (one - young[column]) * bent
+            unchosen[column] *= young[column] * bent
 
 
 @helper

@@ -14,19 +14,16 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.caching import lazy
 from indirect_rec.numerics.kernels import (
     Indices,
-    Matrix,
+    OutMatrix,
+    OutVector,
     Times,
+    Vector,
     compiled,
-    first_at_least,
 )
+from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Choices,
-    CompiledSignal,
-    Shortlists,
-    Visits,
-    distinct,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Choices, distinct
 
 # Counts fade with each later event and not with time, so this works without timestamps too. They
 # are scaled to a total of at most `MEMORY` events, which is enough to tell a surge from luck.
@@ -38,6 +35,7 @@ LATEST = 10.0
 
 
 @part("surge_signal")
+@struct(surging=Indices, floors=Times)
 @dataclass(eq=False, repr=False)
 class Surge(CompiledSignal):
     name, n_inputs = "surge", 0
@@ -63,31 +61,31 @@ class Surge(CompiledSignal):
         return Surge(items[is_kept], counts[is_kept], min(float(total), MEMORY))
 
     def favourites(self, among: Rows | None) -> list[tuple[Rows, int]]:
-        return [(self._surging[0], len(self._surging[0]))]
+        return [(self.surging, len(self.surging))]
 
-    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
+    @compiled
+    def fill(
+        self: Surge,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
         """It has no inputs."""
 
-    def adjustments(self, visits: Visits, shortlists: Shortlists, scores: Floats) -> Floats | None:
-        """Add the square of the item's share to its chance, so that only a large share matters."""
-        items, shares = self._surging
-        return _raised(items, shares, shortlists, scores) if len(items) else None
+    @compiled
+    def adjust(self: Surge, visit: Visit, items: Indices, scores: Vector, ranks: OutVector) -> None:
+        for which in range(len(self.surging)):
+            for column in range(len(items)):
+                if items[column] == self.surging[which]:
+                    ranks[column] = np.logaddexp(self.floors[which], ranks[column])
 
     @lazy
-    def _surging(self) -> tuple[Rows, Floats]:
-        is_surging = self.counts > BY_CHANCE
-        return self.items[is_surging], (self.counts[is_surging] - BY_CHANCE) / MEMORY
+    def surging(self) -> Rows:
+        return self.items[self.counts > BY_CHANCE]
 
-
-@compiled
-def _raised(surging: Indices, shares: Times, shortlists: Shortlists, scores: Matrix) -> Floats:
-    floors, changes = np.zeros(len(shortlists.items)), np.zeros(scores.shape, np.float32)
-    for slot, item in enumerate(shortlists.items):
-        found = min(first_at_least(surging, item), len(surging) - 1)
-        floors[slot] = shares[found] ** 2 * (surging[found] == item)
-    for visit, slots in enumerate(shortlists.slots):
-        for column in range(len(slots)):
-            floor = floors[slots[column]]
-            if floor:
-                changes[visit, column] = np.logaddexp(np.log(floor) - scores[visit, column], 0)
-    return changes
+    @lazy
+    def floors(self) -> Floats:
+        """The square of an item's share is added to its chance, so only a large share matters."""
+        return 2 * np.log((self.counts[self.counts > BY_CHANCE] - BY_CHANCE) / MEMORY)

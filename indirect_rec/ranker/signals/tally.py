@@ -11,6 +11,7 @@ from indirect_rec.arrays import Floats, Rows
 from indirect_rec.numerics.kernels import (
     Doubles,
     Indices,
+    OutDoubles,
     compiled,
     helper,
 )
@@ -30,7 +31,8 @@ class Tally:
 
     def of(self, items: Rows) -> tuple[Floats, Floats]:
         """The items' own likes, and the likes of all items since."""
-        return _of(self, items.astype(np.int32, copy=False))
+        _of(self, items.astype(np.int32, copy=False), both := np.empty((2, len(items))))
+        return both[0], both[1]
 
     def with_items(self, items: Rows, own: Floats | float = 0, since: Floats | float = 0) -> Tally:
         rows = np.empty((len(items), 2))
@@ -50,15 +52,13 @@ class Tally:
 
 
 @helper
-def tallied(tally: Any, items: Any) -> tuple[Floats, Floats]:
+def tallied(tally: Any, items: Any, own: Any, since: Any) -> None:
     """`Tally.of` for a kernel."""
-    own, since = np.empty(len(items)), np.empty(len(items))
     for place in range(len(items)):
         row = cells(tally.rows, items[place])
         own[place], since[place] = row[0], max(tally.total - row[1], 0.0)
-    return own, since
 
 
 @compiled
-def _of(tally: Tally, items: Indices) -> tuple[Floats, Floats]:
-    return tallied(tally, items)
+def _of(tally: Tally, items: Indices, both: OutDoubles) -> None:
+    tallied(tally, items, both[0], both[1])

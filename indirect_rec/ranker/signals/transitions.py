@@ -7,36 +7,47 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from indirect_rec.arrays import Floats, Rows
+from indirect_rec.arrays import Floats
 from indirect_rec.caching import lazy
 from indirect_rec.model.view import ModelView
-from indirect_rec.numerics.patched import Patched
-from indirect_rec.numerics.scratch import zero_floats, zero_integers
-from indirect_rec.numerics.sparse import SparseRows
-from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    Arrivals,
-    Choices,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
+from indirect_rec.numerics.elementary import exp, take_logs
+from indirect_rec.numerics.kernels import (
+    Doubles,
+    Indices,
+    OutIndices,
+    OutMatrix,
+    OutVector,
+    Vector,
+    compiled,
 )
-from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for
+from indirect_rec.numerics.lanes import LANES, above, load, lowest_bit, repeated, store
+from indirect_rec.numerics.patched import Patched, cells, entries, patched
+from indirect_rec.numerics.selection import entry_of, pruned, row_of
+from indirect_rec.numerics.sparse import SparseRows
+from indirect_rec.numerics.structs import struct
+from indirect_rec.parts import part
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import Arrivals, Choices, Setting
+from indirect_rec.ranker.signals.fading import LAST_ITEM, MOOD, TASTE, fades_for, newest_weight
 from indirect_rec.ranker.signals.pair_counts import count_pairs, pairs_to_count
-from indirect_rec.ranker.signals.partners import PartnerTables, fill_shares, reached
 
+# An item's counts are shares of their total plus this, so that one pair alone says little.
+PRIOR_PAIRS = 2.0
+# Added before a logarithm: a share that chance gives in a catalogue of ordinary size.
+FLOOR = 1e-3
+# A like that has faded to this share of the latest can't change a list.
+NEGLIGIBLE = 0.01
 # Likes this close in a history count as chosen together. Without an order any two do, as far as
 # this budget of pairs allows.
 NEAR, MAX_PAIRS, FARTHEST = 12, 30_000_000, 100
 
 
+@struct(rate=float, fades=Vector, partners=patched(SparseRows), totals=patched(Doubles), stride=int)
 @dataclass(eq=False, repr=False)
 class _Pairs(CompiledSignal):
     """For each item, decayed counts of the items that its users chose within `window` of it."""
 
     looks_back: ClassVar[bool]
-    n_suggested: ClassVar[int]
 
     window: int = 1
     rate: float = 0.0  # of decay, by tick
@@ -71,26 +82,77 @@ class _Pairs(CompiledSignal):
     def n_inputs(self) -> int:
         return len(self.fades)
 
-    def suggestions(self, visits: Visits) -> Rows:
-        return self._reached(visits)[0]
-
-    def fill(self, visits: Visits, shortlists: Shortlists, inputs: Floats) -> None:
-        _, indptr, items, shares = self._reached(visits)
-        fill_shares(indptr, items, shares, shortlists, zero_integers(self._n_items), inputs)
-
-    def _reached(self, visits: Visits) -> tuple[Rows, Rows, Rows, Floats]:
-        if (found := visits.memo.get(self.name)) is None:
-            sums = zero_floats(2 * self._n_items)
-            found = visits.memo[self.name] = reached(self._tables, visits, self.n_suggested, sums)
-        return found
-
     @lazy
-    def _n_items(self) -> int:
-        return len(self.partners)
+    def stride(self) -> int:
+        return len(self.partners) // LANES * LANES + LANES
 
-    @lazy
-    def _tables(self) -> PartnerTables:
-        return PartnerTables(self.rate, self.fades, self.partners, self.totals)
+    @property
+    def n_cells(self) -> int:
+        """For each fade a share for each item; then a mark for each block of items that has any."""
+        return len(self.fades) * self.stride + self.stride // LANES + LANES
+
+    @compiled
+    def suggest(self: _Pairs, visit: Visit, work: OutVector, items: OutIndices) -> None:
+        """Sum each item's mean share among the history's partners, and take the largest."""
+        history, stride, n = visit.history, self.stride, len(items)
+        marks = work[len(self.fades) * stride :]
+        for which, fade in enumerate(self.fades):
+            shares, weight = work[which * stride :], newest_weight(fade, len(history))
+            least = NEGLIGIBLE * weight
+            for item in history[::-1]:
+                if weight < least:
+                    break
+                (partners, counts), stamp = entries(self.partners, item), cells(self.totals, item)
+                kept = exp(self.rate * (stamp[0] - visit.clock.latest))
+                scale = weight * np.float32(kept / (kept * stamp[1] + PRIOR_PAIRS))
+                for entry in range(len(partners)):
+                    partner = np.uint32(partners[entry])
+                    shares[partner] += scale * counts[entry]
+                    marks[partner // np.uint32(LANES)] = 1
+                weight *= fade
+
+        for item in history:  # Their sign keeps them out, for the moment.
+            work[item] = -work[item]
+        found, size, floor = np.empty(2 * n + LANES, np.int64), 0, np.float32(0)
+        for first in range(0, stride // LANES, LANES):
+            blocks = above(load(marks, first), 0)
+            while blocks:
+                start, blocks = (first + lowest_bit(blocks)) * LANES, blocks & blocks - 1
+                hopeful = above(load(work, start), floor)
+                while hopeful:
+                    item, hopeful = start + lowest_bit(hopeful), hopeful & hopeful - 1
+                    found[size], size = entry_of(work[item], item), size + 1
+                if size > 2 * n:
+                    size, floor = n, pruned(found, size, n)
+        for item in history:
+            work[item] = abs(work[item])
+        if size > n:
+            pruned(found, size, n)
+        for place in range(n):
+            items[place] = row_of(found[place]) if place < size else -1
+
+    @compiled
+    def fill(
+        self: _Pairs,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        stride, marks = self.stride, work[len(inputs) * self.stride :]
+        for which in range(len(inputs)):
+            shares, row = work[which * stride :], inputs[which, : len(items)]
+            for column in range(len(items)):
+                row[column] = shares[np.uint32(items[column])]
+            take_logs(row, FLOOR)
+        for first in range(0, stride // LANES, LANES):
+            blocks = above(load(marks, first), 0)
+            store(marks, first, repeated(0))
+            while blocks:
+                start, blocks = (first + lowest_bit(blocks)) * LANES, blocks & blocks - 1
+                for which in range(len(inputs)):
+                    store(work, which * stride + start, repeated(0))
 
 
 @part("together_signal")

@@ -10,20 +10,17 @@ import numpy as np
 from indirect_rec.model.view import ModelView
 from indirect_rec.numerics.elementary import log
 from indirect_rec.numerics.kernels import (
-    OutCube,
+    Indices,
+    OutMatrix,
+    OutVector,
+    Vector,
     compiled,
     helper,
 )
 from indirect_rec.numerics.structs import struct
 from indirect_rec.parts import part
-from indirect_rec.ranker.contract import (
-    VISIT_SECONDS,
-    CompiledSignal,
-    Setting,
-    Shortlists,
-    Visits,
-    history_of,
-)
+from indirect_rec.ranker.compiled import CompiledSignal, Visit
+from indirect_rec.ranker.contract import VISIT_SECONDS, Setting
 
 
 @part("visit_signal")
@@ -47,28 +44,33 @@ class VisitContext(CompiledSignal):
         return self.span or 0.0
 
     @compiled
-    def fill(self: VisitContext, visits: Visits, shortlists: Shortlists, inputs: OutCube) -> None:
-        for visit in range(len(visits.now)):
-            length, (in_visit, away) = len(history_of(visits, visit)[0]), absence(visits, visit)
-            delay = max(visits.now[visit] - visits.clock.latest, 0.0)
-            facts = (
-                1.0 * length,
-                1.0 * in_visit,
-                1.0 * (in_visit > 0),
-                min(away, self.longest),
-                delay,
-            )
-            for which in range(len(inputs)):
-                value, row = log(1 + facts[which]), inputs[which, visit]
-                for column in range(len(row)):
-                    row[column] = value
+    def fill(
+        self: VisitContext,
+        visit: Visit,
+        work: OutVector,
+        items: Indices,
+        scores: Vector,
+        inputs: OutMatrix,
+    ) -> None:
+        (in_visit, away), delay = absence(visit), max(visit.now - visit.clock.latest, 0.0)
+        facts = (
+            1.0 * len(visit.history),
+            in_visit,
+            min(in_visit, 1.0),
+            min(away, self.longest),
+            delay,
+        )
+        for which in range(len(inputs)):
+            value, row = log(1 + facts[which]), inputs[which]
+            for column in range(len(items)):
+                row[column] = value
 
 
 @helper
-def absence(visits: Any, visit: Any) -> tuple[Any, Any]:
+def absence(visit: Any) -> tuple[Any, Any]:
     """The number of likes in this visit, and the ticks since the last like before it, if any."""
-    in_visit, away, visit_ticks = 0, np.inf, VISIT_SECONDS / visits.clock.tempo
-    for ago in history_of(visits, visit)[1]:
+    in_visit, away, visit_ticks = 0.0, np.inf, VISIT_SECONDS / visit.clock.tempo
+    for ago in visit.ago:
         in_visit += ago < visit_ticks
         away = away if ago < visit_ticks else min(away, ago)
     return in_visit, away
