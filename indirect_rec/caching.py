@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
@@ -29,5 +30,10 @@ def derived(owner: Any, compute: Callable[..., T], *arguments: Any) -> T:
 
     The arguments must not be able to change the result for that owner.
     """
-    kept, name = vars(owner), f"{compute.__module__}.{compute.__qualname__}"
+    kept, name = vars(owner), _name_of(compute)
     return kept[name] if name in kept else kept.setdefault(name, compute(owner, *arguments))
+
+
+@cache
+def _name_of(compute: Callable[..., Any]) -> str:
+    return f"{compute.__module__}.{compute.__qualname__}"

@@ -24,7 +24,7 @@ from indirect_rec.caching import lazy
 from indirect_rec.catalogue.entries import SOURCES, Entries, Segment
 from indirect_rec.catalogue.mips import Indexes
 from indirect_rec.data.ids import id_hashes
-from indirect_rec.numerics.kernels import Bytes, Offsets, compiled, helper
+from indirect_rec.numerics.kernels import Bytes, Offsets, OutIndices, OutOffsets, compiled, helper
 from indirect_rec.numerics.rows import stacked, taken
 from indirect_rec.numerics.structs import struct
 from indirect_rec.numerics.tiers import first_to_merge
@@ -79,7 +79,17 @@ class Catalogue:
     def places(self, ids: NDArray[Any]) -> Places:
         if len(ids) <= FEW:
             return np.array([self.place(id_) for id_ in ids.tolist()], np.int64)
-        return _current(self, np.concatenate([segment.ids.rows(ids) for segment in self.segments]))
+        places = self._rows_by_segment(ids)
+        _find(self, places, np.empty(len(ids), np.int32))
+        return places[: len(ids)]
+
+    def keys_of(self, ids: NDArray[Any]) -> tuple[Keys, bool]:
+        """Each item's key or -1, and whether all have one."""
+        keys = np.empty(len(ids), np.int32)
+        return keys, _find(self, self._rows_by_segment(ids), keys)
+
+    def _rows_by_segment(self, ids: NDArray[Any]) -> Rows:
+        return np.concatenate([segment.ids.rows(ids) for segment in self.segments])
 
     def locate(self, place: int) -> tuple[int, int]:
         """The number of the segment that holds a place, and the row within it."""
@@ -91,7 +101,10 @@ class Catalogue:
         return self.pick(places, [column(segment.entries) for segment in self.segments])
 
     def keys(self, places: Places) -> Keys:
-        return _keys(self, np.ascontiguousarray(places, np.int64).ravel()).reshape(places.shape)
+        keys = places.astype(np.int32, order="C")
+        if len(self.segments) > 1:
+            _to_keys(self, keys.ravel())
+        return keys
 
     def labels(self, places: Places) -> tuple[NDArray[Any], Rows]:
         """These places' ids and sources."""
@@ -272,23 +285,30 @@ def located(catalogue: Any, place: Any) -> tuple[Any, Any]:
     return number, place - catalogue.starts[number]
 
 
+@helper
+def key_of(catalogue: Any, number: Any, row: Any) -> Any:
+    known = catalogue.segments[number].entries.known[np.uint64(row)] if number else -1
+    return np.int64(known) if known >= 0 else catalogue.starts[number] + row
+
+
 @compiled
-def _current(catalogue: Catalogue, rows: Offsets) -> Places:
-    """`rows` holds each id's row in the first segment or -1, then in the second, and so on."""
-    n_ids = len(rows) // len(catalogue.segments)
-    places = np.full(n_ids, -1)
-    for number in range(len(catalogue.segments)):
-        for asked, row in enumerate(rows[number * n_ids : (number + 1) * n_ids]):
+def _find(catalogue: Catalogue, rows: OutOffsets, keys: OutIndices) -> bool:
+    """`rows` holds each id's row in the first segment or -1, then in the second, and so on.
+
+    The first of those become places. It returns whether every id has one.
+    """
+    are_all_found = True
+    for asked in range(len(keys)):
+        place = key = -1
+        for number in range(len(catalogue.segments)):
+            row = rows[number * len(keys) + asked]
             if row >= 0 and catalogue.status[number][row] != REPLACED:
-                places[asked] = catalogue.starts[number] + row
-    return places
+                place, key = catalogue.starts[number] + row, key_of(catalogue, number, row)
+        rows[asked], keys[asked], are_all_found = place, key, are_all_found and place >= 0
+    return are_all_found
 
 
 @compiled
-def _keys(catalogue: Catalogue, places: Offsets) -> Keys:
-    keys = np.empty(len(places), np.int32)
-    for asked, place in enumerate(places):
-        number, row = located(catalogue, place)
-        known = catalogue.segments[number].entries.known[row] if number else -1
-        keys[asked] = place if known < 0 else known
-    return keys
+def _to_keys(catalogue: Catalogue, places: OutIndices) -> None:
+    for asked in range(len(places)):
+        places[asked] = key_of(catalogue, *located(catalogue, places[asked]))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from indirect_rec.arrays import Keys, Mask, Places
-from indirect_rec.catalogue.catalogue import LIVE, Catalogue, located
+from indirect_rec.catalogue.catalogue import LIVE, Catalogue, key_of, located
 from indirect_rec.numerics.kernels import Flags, Indices, Offsets, compiled, first_at_least, helper
 from indirect_rec.numerics.structs import struct
 
@@ -32,13 +32,12 @@ def holds(ascending: Any, key: Any) -> Any:
 @helper
 def open_key(catalogue: Any, rules: Any, now: Any, number: Any, row: Any) -> Any:
     """The key of a segment's row, or -1 if the item has departed or the rules keep it out."""
-    entries, row = catalogue.segments[number].entries, np.uint64(row)
-    if catalogue.status[number][row] != LIVE or entries.expires[row] <= now:
+    at, expires = np.uint64(row), catalogue.segments[number].entries.expires
+    if catalogue.status[number][at] != LIVE or expires[at] <= now:
         return -1
-    if len(rules.allowed) and not rules.allowed[number][row]:
+    if len(rules.allowed) and not rules.allowed[number][at]:
         return -1
-    known = entries.known[row] if number else np.int32(row)
-    key = np.int64(known) if known >= 0 else catalogue.starts[number] + np.int64(row)
+    key = key_of(catalogue, number, np.int64(row))
     return -1 if len(rules.excluded) and holds(rules.excluded, key) else key
 
 

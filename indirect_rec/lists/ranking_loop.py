@@ -6,6 +6,8 @@ signal, a term or a base model that is written in Python.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from indirect_rec.catalogue.restrictions import Restrictions
@@ -68,7 +70,8 @@ def rank_visits(
     best_scores: OutMatrix,
 ) -> None:
     """`by_score` holds places, and `given` and `blocked` keys. `held` and `work` are zeros."""
-    tracker, catalogue = ranker.tracker, numbered.catalogue
+    tracker: Any = ranker.tracker
+    catalogue = numbered.catalogue
     signals, clock, longest = (
         tracker.compiled,
         tracker.clock,

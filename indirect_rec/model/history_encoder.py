@@ -53,7 +53,7 @@ class FoldInEncoder(HistoryEncoder):
         base, model = known.base, known.base.factors
         assert model is not None
         width, rule = model.items.shape[1], model.fold_in
-        biases = np.full(len(histories), self.typical_bias, np.float32)
+        biases: Floats | float = self.typical_bias
         if rule and rule.kind != "ratings":
             vectors = fold_in(rule, histories, item_vectors[:, :width], base.gram[:width, :width])
         elif known.feedback.is_rating:

@@ -88,6 +88,11 @@ class ModelView:
         return self.factors.users.T @ self.factors.users
 
     @lazy
+    def trained_rows(self) -> UserRows:
+        """Each user row if it was trained, or else -1; and then -1 for the row -1."""
+        return np.append(np.where(self.trained_users, np.arange(len(self.trained_users)), -1), -1)
+
+    @lazy
     def user_ranks(self) -> Rows:
         """Each user row's place in `sampled_users`. Sample by this, since rows are arbitrary."""
         ranks = np.arange(len(self.sampled_users))
@@ -102,10 +107,11 @@ class ModelView:
             return vectors
         return self.with_biases(vectors, model.user_bias[rows] + model.global_bias)
 
-    def with_biases(self, vectors: Floats, biases: Floats) -> Floats:
+    def with_biases(self, vectors: Floats, biases: Floats | float) -> Floats:
         if not self.has_biases:
             return vectors
-        return np.column_stack([vectors, np.ones_like(biases), biases]).astype(np.float32)
+        ones = np.ones(len(vectors), np.float32)
+        return np.column_stack([vectors, ones, ones * biases]).astype(np.float32)
 
     def std(self, user_vectors: Floats) -> Floats:
         """The standard deviation of each user's scores over the known items."""

@@ -6,7 +6,15 @@ import numpy as np
 
 from indirect_rec.arrays import Floats
 from indirect_rec.base_model import FoldIn
-from indirect_rec.numerics.kernels import Indices, Matrix, Offsets, OutMatrix, Vector, compiled
+from indirect_rec.numerics.kernels import (
+    Indices,
+    Matrix,
+    Offsets,
+    OutMatrix,
+    OutVector,
+    Vector,
+    compiled,
+)
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.sparse import SparseRows
 
@@ -27,19 +35,20 @@ def fold_in(
     vectors, weights = np.ascontiguousarray(vectors, np.float32), histories.data
     if rule.kind == "projection":
         return histories @ vectors
-    if rule.kind == "ratings":
-        background, extra, targets = 0 * gram, np.ones_like(weights), weights
-    else:
-        confidence = rule.offset + rule.alpha * np.abs(weights)
-        background, extra = rule.unobserved * gram, confidence - rule.unobserved
-        targets = (confidence - rule.discount) * (weights > 0)
-    counts = histories.lengths
-    if rule.counts_only_likes:
-        counts = np.bincount(histories.owners[weights > 0], minlength=len(histories))
-    scale = (rule.ridge_floor + rule.ridge_per_event * counts) ** rule.ridge_power
-    ridges = np.asarray(rule.regularization * scale, np.float32)
-    solved = np.zeros((len(histories), len(gram)), np.float32) if start is None else start.copy()
-    fixed = histories.indices, extra, targets, vectors, np.asarray(background, np.float32)
+    is_als = rule.kind == "als"
+    # Least squares on the rated items alone is the case in which no other item has any weight.
+    background = gram if is_als and rule.unobserved == 1 else gram * (rule.unobserved * is_als)
+    (extra, targets), ridges = (
+        np.empty((2, len(weights)), np.float32),
+        np.empty(len(histories), np.float32),
+    )
+    _weigh(
+        histories.indptr, weights, is_als, rule.offset, rule.alpha, rule.unobserved, rule.discount,
+        rule.counts_only_likes, rule.regularization, rule.ridge_floor, rule.ridge_per_event,
+        rule.ridge_power, extra, targets, ridges,
+    )  # fmt: skip
+    solved = np.zeros((len(ridges), len(gram)), np.float32) if start is None else start.copy()
+    fixed = histories.indices, extra, targets, vectors, np.ascontiguousarray(background, np.float32)
 
     def solve(rows: slice) -> None:
         indptr = histories.indptr[rows.start : rows.stop + 1]
@@ -48,8 +57,38 @@ def fold_in(
         else:
             _solve(indptr, *fixed, ridges[rows], steps or 4 * len(gram), solved[rows])
 
-    in_chunks(solve, len(histories), 512, "Solving")
+    in_chunks(solve, len(ridges), 512, "Solving")
     return solved
+
+
+@compiled
+def _weigh(
+    indptr: Offsets,
+    weights: Vector,
+    is_als: bool,
+    offset: float,
+    alpha: float,
+    unobserved: float,
+    discount: float,
+    counts_only_likes: bool,
+    regularization: float,
+    ridge_floor: float,
+    ridge_per_event: float,
+    ridge_power: float,
+    extra: OutVector,
+    targets: OutVector,
+    ridges: OutVector,
+) -> None:
+    """Each event's weight beyond the background's and its target, and each history's ridge."""
+    for row in range(len(ridges)):
+        count = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            weight = weights[entry]
+            confidence = offset + alpha * abs(weight)
+            extra[entry] = confidence - unobserved if is_als else 1
+            targets[entry] = (confidence - discount) * (weight > 0) if is_als else weight
+            count += weight > 0 or not counts_only_likes
+        ridges[row] = regularization * (ridge_floor + ridge_per_event * count) ** ridge_power
 
 
 def _solve_nonnegative(

@@ -131,7 +131,7 @@ class CompiledSignals:
         return suggested, inputs.swapaxes(0, 1)
 
 
-def _arrays(visits: Visits) -> tuple[Any, ...]:
+def _arrays(visits: Visits) -> tuple[Rows, Rows, Floats, Floats, LogClock]:
     return *visits.histories.arrays, visits.now, visits.clock
 
 

@@ -24,9 +24,9 @@ PROFILE_WORTH = 1
 
 def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
     known, base, rows = directory.known, directory.known.base, users.rows
-    is_trained = base.trained_users[rows] & (rows >= 0)
+    trained = base.trained_rows.take(rows, mode="wrap")
     logged, given = _logged(directory, users.ids), Further.of(users.histories or ())
-    has_visitors = np.count_nonzero(is_trained) < len(rows)
+    has_visitors = -1 in trained.tolist()
     if logged is NOTHING_FURTHER and given is NOTHING_FURTHER and not has_visitors:
         return UserBatch.of_trained(known, rows)
 
@@ -37,11 +37,9 @@ def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
     sources = Further.of(answers), logged, given
     merged = Merged.of(known.histories, rows, sources, known.feedback)
     vectors = base.user_vectors(rows) if base.factors else None
-    if has_visitors:
-        rows = np.where(is_trained, rows, -1)
     if has_visitors and vectors is not None:
         assert directory.history_encoder is not None
-        visitors = (rows < 0).nonzero()[0]
+        visitors = (trained < 0).nonzero()[0]
         histories, keys, item_vectors = merged.in_order(catalogue, visitors, base.item_vectors)
         vectors[visitors] = directory.history_encoder.encode(known, histories, item_vectors)
         if len(visitors) > 1 or not len(keys):
@@ -50,7 +48,7 @@ def batch_of(directory: UserDirectory, users: Users) -> UserBatch:
             histories = SparseRows(histories.indptr, keys, histories.data)
             _add_descriptions(directory, users.ids, answers, visitors, histories, vectors)
     return UserBatch.of(
-        base, rows, vectors, *merged.by_donor(catalogue, known.feedback), merged.seen
+        base, trained, vectors, *merged.by_donor(catalogue, known.feedback), merged.seen
     )
 
 
@@ -87,7 +85,7 @@ def _logged(directory: UserDirectory, ids: NDArray[Any]) -> Further:
         return NOTHING_FURTHER
     items, weights = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
     indptr = np.array([0, *accumulate([len(own) for own, _ in each])])
-    return Further(indptr, catalogue.keys(catalogue.places(items)), weights)
+    return Further(indptr, catalogue.keys_of(items)[0], weights)
 
 
 def _answers(directory: UserDirectory, users: Users) -> list[History | None]:

@@ -124,13 +124,16 @@ class UserDirectory:
         if isinstance(history, pd.Series) and history.index.name == self.items.id_column:
             history = history.to_dict()
         ids = id_array(history, "history")
-        weights = np.full(len(ids), self.known.feedback.plain_like)
+        weights = np.array([self.known.feedback.plain_like]).repeat(len(ids))
         if isinstance(history, Mapping):
             weights = read_weights(list(history.values()), "history's items")
             if np.isnan(weights).any():
                 raise EventError("A weight in history is None. Give a number for each item.")
-        places = self.items.places(ids, on_unknown)
-        return History(self.items.catalogue.keys(places[places >= 0]), weights[places >= 0])
+        keys, are_all_found = self.items.catalogue.keys_of(ids)
+        if are_all_found:
+            return History(keys, weights)
+        is_found = self.items.places(ids, on_unknown) >= 0
+        return History(keys[is_found], weights[is_found])
 
     def _is_admitted(self, user: Id | None, on_unknown: OnUnknown) -> bool:
         if isinstance(user, Answers):

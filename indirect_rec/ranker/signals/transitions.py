@@ -37,6 +37,8 @@ PRIOR_PAIRS = 2.0
 FLOOR = 1e-3
 # A like that has faded to this share of the latest can't change a list.
 NEGLIGIBLE = 0.01
+# Up to this many items, reading all their shares is quicker than marking those that are in use.
+UNMARKED = 8192
 # Likes this close in a history count as chosen together. Without an order any two do, as far as
 # this budget of pairs allows.
 NEAR, MAX_PAIRS, FARTHEST = 12, 30_000_000, 100
@@ -96,6 +98,8 @@ class _Pairs(CompiledSignal):
         """Sum each item's mean share among the history's partners, and take the largest."""
         history, stride, n = visit.history, self.stride, len(items)
         marks = work[len(self.fades) * stride :]
+        for block in range(stride // LANES if stride <= UNMARKED else 0):
+            marks[block] = 1
         for which, fade in enumerate(self.fades):
             shares, weight = work[which * stride :], newest_weight(fade, len(history))
             least = NEGLIGIBLE * weight
@@ -106,9 +110,9 @@ class _Pairs(CompiledSignal):
                 kept = exp(self.rate * (stamp[0] - visit.clock.latest))
                 scale = weight * np.float32(kept / (kept * stamp[1] + PRIOR_PAIRS))
                 for entry in range(len(partners)):
-                    partner = np.uint32(partners[entry])
-                    shares[partner] += scale * counts[entry]
-                    marks[partner // np.uint32(LANES)] = 1
+                    shares[np.uint32(partners[entry])] += scale * counts[entry]
+                for entry in range(len(partners) if stride > UNMARKED and not which else 0):
+                    marks[np.uint32(partners[entry]) // np.uint32(LANES)] = 1
                 weight *= fade
 
         for item in history:  # Their sign keeps them out, for the moment.
