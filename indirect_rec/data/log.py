@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import takewhile
 from operator import is_
@@ -146,36 +147,26 @@ class EventLog:
                 counts.update(run.items[rows[starts.item(group) : starts.item(group + 1)]].tolist())
         return id_array([item for item, count in counts.items() if count >= least], "the log")
 
-    def clicks_on(self, items: NDArray[Any], most: int) -> Clicks | None:
-        """Every click on these items, or None if there are more than `most`."""
-        pieces, ids = [], items.tolist()
-        for run in self.runs:
-            _, groups, starts, rows = derived(run, _by_item)
-            for item, group in enumerate(map(groups.get, ids)):
-                if group is not None:
-                    own = rows[starts.item(group) : starts.item(group + 1)]
-                    if (most := most - len(own)) < 0:
-                        return None
-                    pieces.append(
-                        (np.full(len(own), item), run.users[own], run.weights[own], run.times[own])
-                    )
-        if not pieces:
-            return Clicks(*np.zeros((2, 0), int), *np.zeros((2, 0)))
+    def n_clicks_on(self, items: NDArray[Any]) -> int:
+        return sum(int(lengths.sum()) for _, _, _, lengths in self._spans(items))
+
+    def clicks_on(self, items: NDArray[Any], first: int | None = None) -> Clicks:
+        """Every click on these items, or only each item's `first` in each run."""
+        pieces = [Clicks(*np.zeros((2, 0), int), *np.zeros((2, 0)))]
+        for run, rows, starts, lengths in self._spans(items):
+            lengths = lengths if first is None else np.minimum(lengths, first)
+            indptr = offsets(lengths)
+            own = rows[(starts - indptr[:-1]).repeat(lengths) + np.arange(indptr[-1])]
+            owners = np.arange(len(items)).repeat(lengths)
+            pieces.append(Clicks(owners, run.users[own], run.weights[own], run.times[own]))
         return Clicks(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    def first_clicks_on(self, item: Id, n: int) -> tuple[NDArray[Any], Floats]:
-        """The users and the weights of the item's earliest clicks."""
-        found = []
+    def _spans(self, items: NDArray[Any]) -> Iterator[tuple[Events, Rows, Rows, Rows]]:
+        """The runs that hold any of the items, with where their clicks are among its rows."""
         for run in self.runs:
-            _, groups, starts, rows = derived(run, _by_item)
-            if (group := groups.get(item)) is not None:
-                own = rows[starts.item(group) : starts.item(group + 1)][:n]
-                found.append((run.users[own], run.weights[own], run.times[own]))
-        if not found:
-            return np.zeros(0, int), np.zeros(0)
-        users, weights, times = map(np.concatenate, zip(*found, strict=True))
-        first = times.argsort(kind="stable")[:n]
-        return users[first], weights[first]
+            ids, _, starts, rows = derived(run, _by_item)
+            if (is_held := (groups := ids.rows(items)) >= 0).any():
+                yield run, rows, starts[groups], (starts[groups + 1] - starts[groups]) * is_held
 
     def were_clicked(self, items: NDArray[Any]) -> Mask:
         found = np.zeros(len(items), bool)

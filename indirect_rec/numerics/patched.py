@@ -17,6 +17,8 @@ from indirect_rec.numerics.sparse import SparseRows
 from indirect_rec.numerics.structs import Layout
 from indirect_rec.parts import part
 
+# A larger write counts as this many rows, so that a small one never has much to fold in after it.
+LARGE_WRITE = 256
 _NO_ROWS = np.zeros(0, np.int32)
 
 
@@ -26,7 +28,7 @@ class Patched:
     """`base` is `SparseRows` or a matrix of floats. `patch` holds the later values of `rows`.
 
     Every write copies the patch, and the patch is folded in when it outgrows a few times the
-    square root of the table, which balances the two costs.
+    geometric mean of the table and the write, which balances the two costs.
     """
 
     base: Any
@@ -61,9 +63,10 @@ class Patched:
             return Patched.of(values if is_in_order else taken(values, rows.argsort()))
         if not isinstance(values, SparseRows):
             values = np.ascontiguousarray(values, self.base.dtype)
-        rows, sources = _merged(self.rows, np.ascontiguousarray(rows, np.int32))
+        most = 4 * isqrt(len(self.base) * min(len(rows), LARGE_WRITE))
+        rows, sources = _merged(self.rows, np.ascontiguousarray(rows, np.int32), rows.argsort())
         changed = Patched(self.base, rows, _picked(self.patch, values, NO_RANKS, sources))
-        if len(rows) <= 4 * isqrt(len(self.base)):
+        if len(rows) <= most:
             return changed
         return Patched.of(changed.take(np.arange(len(changed))))
 
@@ -105,11 +108,11 @@ def _source(in_second: Any, row: int) -> int:
 
 
 @compiled
-def _merged(old: Indices, new: Indices) -> tuple[Rows, Rows]:
+def _merged(old: Indices, new: Indices, order: Offsets) -> tuple[Rows, Rows]:
     """All the rows, ascending, and where each one's value is."""
     rows, sources = np.empty((2, len(old) + len(new)), np.int32)
     size = passed = 0
-    for given in np.argsort(new):
+    for given in order:
         while passed < len(old) and old[passed] <= new[given]:
             rows[size], sources[size] = old[passed], passed
             size, passed = size + (old[passed] != new[given]), passed + 1

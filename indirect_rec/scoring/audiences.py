@@ -77,7 +77,9 @@ class Audiences:
     def of(self, ids: NDArray[Any], positions: Positions, log: EventLog) -> tuple[SparseRows, Rows]:
         """Each item's trained users by liking, and the number of all users who liked it."""
         feedback, n_users, n_groups = self.known.feedback, len(self.user_ids), 2 * len(ids)
-        clicks = log.clicks_on(ids, min(FEW_CLICKS, MAX_AUDIENCE))
+        clicks = (
+            log.clicks_on(ids) if log.n_clicks_on(ids) <= min(FEW_CLICKS, MAX_AUDIENCE) else None
+        )
         pairs, scales = self._sample(ids, log) if clicks is None else (self._pairs_of(clicks), 1.0)
         groups, users, weights = pairs.groups, pairs.users, pairs.weights
         is_visitor = groups % 2 == 0

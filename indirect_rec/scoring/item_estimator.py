@@ -152,7 +152,7 @@ class ItemEstimator:
             popularity = known.fallback_scores(inherited + fans).astype(popularity.dtype)
         visitors = [NO_VISITORS] * len(items)
         if self.updater.reads_visitors:
-            visitors = list(map(self.visitors(log).of, items.records.ids.tolist()))
+            visitors = self.visitors(log).of(items.records.ids)
         rows = np.flatnonzero(audiences.lengths + [len(own.preferences) for own in visitors])
         if not len(rows):
             return replace(prior, popularity=popularity)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from indirect_rec.arrays import Floats, Id, Mask, Positions
+from indirect_rec.arrays import Mask
 from indirect_rec.data.events import Events
 from indirect_rec.data.ids import IdMap
 from indirect_rec.data.log import EventLog, combine_repeats
@@ -26,21 +28,34 @@ class VisitorReader:
     known: Known
     user_ids: IdMap  # of the base model's rows
     log: EventLog
-    _likes: dict[Id, tuple[Positions, Floats]] = field(default_factory=dict)
 
-    def of(self, item: Id) -> Visitors:
-        users, weights = self.log.first_clicks_on(item, FIRST_CLICKS)
-        is_read = self._are_visitors(users) & ~np.isnan(weights)
-        by_user = dict(zip(users[is_read].tolist(), weights[is_read], strict=True))
-        likes = {user: own for user in by_user if len((own := self._likes_of(user))[0])}
-        if not likes:
-            return NO_VISITORS
-        positions, liked = zip(*likes.values(), strict=True)
-        histories = SparseRows(
-            offsets(np.array(list(map(len, positions)))), *map(np.concatenate, (positions, liked))
+    def of(self, items: NDArray[Any]) -> list[Visitors]:
+        clicks, visitors = self.log.clicks_on(items, first=FIRST_CLICKS), [NO_VISITORS] * len(items)
+        order = np.lexsort((clicks.times, clicks.items))
+        owners = clicks.items[order]
+        order = order[np.arange(len(order)) - owners.searchsorted(owners) < FIRST_CLICKS]
+        order = order[self._are_visitors(clicks.users[order]) & ~np.isnan(clicks.weights[order])]
+        if not len(order):
+            return visitors
+        codes, users = pd.factorize(clicks.users[order])
+        likes = self._likes_of(users)
+        # Of a visitor's clicks on one item, the last counts.
+        pairs, last = np.unique((clicks.items[order] * len(users) + codes)[::-1], return_index=True)
+        is_kept = likes.lengths[pairs % len(users)] > 0
+        (owners, codes), weights = (
+            np.divmod(pairs[is_kept], len(users)),
+            clicks.weights[order[::-1][last[is_kept]]],
         )
-        weights = np.array([by_user[user] for user in likes])
-        return Visitors(histories, self.known.feedback.preferences(weights).astype(np.float32))
+        histories, preferences = (
+            likes.take(codes),
+            self.known.feedback.preferences(weights).astype(np.float32),
+        )
+        for item, span in enumerate(
+            pairwise(owners.searchsorted(np.arange(len(items) + 1)).tolist())
+        ):
+            if span[0] < span[1]:
+                visitors[item] = Visitors(histories.take(slice(*span)), preferences[slice(*span)])
+        return visitors
 
     def items_to_revisit(self, events: Events) -> NDArray[Any]:
         """The items of the visitors whose histories these events, now in the log, have changed."""
@@ -49,15 +64,24 @@ class VisitorReader:
         return np.concatenate([events.items[:0], *(self.log.history_of(u)[0] for u in visitors)])
 
     def _are_visitors(self, users: NDArray[Any]) -> Mask:
-        rows = self.user_ids.rows(users)
-        return (rows < 0) | ~self.known.base.trained_users[rows]
+        return self.known.base.trained_rows[self.user_ids.rows(users)] < 0
 
-    def _likes_of(self, user: Id) -> tuple[Positions, Floats]:
-        if user not in self._likes:
-            (items, weights), feedback = self.log.history_of(user), self.known.feedback
-            positions = self.known.ids.rows(items)
-            kept = np.flatnonzero((positions >= 0) & ~np.isnan(weights))[-LATEST_CLICKS:]
-            positions, weights, _ = combine_repeats(positions[kept], weights[kept], feedback)
-            liked = feedback.preferences(weights)
-            self._likes[user] = positions.astype(np.int32), liked.astype(np.float32)
-        return self._likes[user]
+    def _likes_of(self, users: NDArray[Any]) -> SparseRows:
+        """Each user's latest clicks on known items, with repeats combined."""
+        items, weights = zip(*map(self.log.history_of, users.tolist()), strict=True)
+        owners = np.arange(len(users)).repeat([*map(len, items)])
+        positions, weight = self.known.ids.rows(np.concatenate(items)), np.concatenate(weights)
+        kept = np.flatnonzero((positions >= 0) & ~np.isnan(weight))
+        kept = kept[
+            owners[kept].searchsorted(owners[kept], "right") - np.arange(len(kept)) <= LATEST_CLICKS
+        ]
+        n_known, feedback = len(self.known), self.known.feedback
+        pairs, totals, _ = combine_repeats(
+            owners[kept] * n_known + positions[kept], weight[kept], feedback
+        )
+        indptr = offsets(np.bincount(pairs // n_known, None, len(users)))
+        return SparseRows(
+            indptr,
+            (pairs % n_known).astype(np.int32),
+            feedback.preferences(totals).astype(np.float32),
+        )

@@ -167,8 +167,11 @@ def observe(
     estimator = state.items.estimator
     state = replace(state, log=state.log.extended(taken), ranker=ranker)
     catalogue = state.catalogue
-    revisited = catalogue.places(estimator.visitors(state.log).items_to_revisit(taken))
-    clicked: Rows = np.union1d(places[is_taken & ~events.shown], revisited[revisited >= 0])
+    clicked: Rows = places[is_taken & ~events.shown]
+    if state.updater.reads_visitors:
+        revisited = catalogue.places(estimator.visitors(state.log).items_to_revisit(taken))
+        clicked = np.concatenate([clicked, revisited[revisited >= 0]])
+    clicked = np.unique(clicked)
     clicked = clicked[
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]

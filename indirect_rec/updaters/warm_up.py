@@ -52,12 +52,7 @@ class WarmUp(Updater):
         visitors: Sequence[Visitors],
     ) -> Estimates:
         base = known.base
-        chosen = SparseRows.stack(
-            [
-                also_chosen(known, features.take(slice(item, item + 1)), *audiences.row(item), own)
-                for item, own in enumerate(visitors)
-            ]
-        )
+        chosen = also_chosen(known, features, audiences, visitors)
         trained = np.bincount(audiences.owners, np.abs(audiences.data).clip(max=1), len(audiences))
         events = trained + [np.abs(own.preferences).clip(max=1).sum() for own in visitors]
         joined, displaced = _rising(events / JOINS_AT), _rising(events / DISPLACES_AT)

@@ -65,10 +65,10 @@ def _ndcg(
     for column, item in enumerate(items):
         own, liked = fans.row(item)
         first = rng.permutation(known.base.user_ranks[own].argsort())[:N_EVENTS]
-        features = known.features.take(fold.hidden[item : item + 1])
-        rows.append(also_chosen(before, features, own[first], liked[first]))
+        rows.append(SparseRows(np.array([0, len(first)]), own[first], liked[first]))
         is_first[column] = (fold.users[users] == own[first, None]).any(axis=0)
-    chosen, preferences = SparseRows.stack(rows), validation.preferences.take(users)
+    chosen = also_chosen(before, known.features.take(fold.hidden[items]), SparseRows.stack(rows))
+    preferences = validation.preferences.take(users)
 
     weights = blend.history_weights(evidence)[items] * (np.arange(MAX_DONORS) < n_donors)
     donors = SparseRows.from_padded(evidence.nearest.rows[items], weights)
