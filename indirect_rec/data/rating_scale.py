@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from indirect_rec.arrays import Floats
+from indirect_rec.numerics.deferred import logit
 from indirect_rec.parts import part
 
 # Scores bend within this share of the scale from either end: too little to move a rating much.

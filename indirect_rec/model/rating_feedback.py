@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from indirect_rec.arrays import Floats, Sparse
 from indirect_rec.data.feedback_scale import FeedbackScale
 from indirect_rec.data.rating_scale import RatingScale
 from indirect_rec.model.view import ModelView
+from indirect_rec.numerics.deferred import expit
 
 SAMPLED = 256  # users, and items
 CHECKED = 32  # users, and ratings of each

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize
 
 from indirect_rec.arguments import real_number
 from indirect_rec.arrays import Floats, Mask
@@ -19,6 +18,7 @@ from indirect_rec.errors import IndirectRecWarning, OptionError, examples, quote
 from indirect_rec.model.term import Term, TermSettings
 from indirect_rec.model.training_view import TrainingView
 from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.numerics.deferred import minimize
 from indirect_rec.numerics.statistics import standardised
 from indirect_rec.parts import part
 

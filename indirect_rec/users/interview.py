@@ -7,11 +7,11 @@ close to a small combination of theirs. Answers are decoded by regression on the
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import qr
 
 from indirect_rec.arrays import Floats, Keys, Positions, Rows, UserRows
 from indirect_rec.caching import derived
 from indirect_rec.model.known import Known
+from indirect_rec.numerics.deferred import qr
 from indirect_rec.numerics.sparse import SparseRows
 
 PANEL_USERS, RIDGE = 20_000, 10.0

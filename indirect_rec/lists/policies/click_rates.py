@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from indirect_rec.arrays import Floats, Places
 from indirect_rec.caching import lazy
@@ -26,6 +25,7 @@ from indirect_rec.lists.policies.impressions import (
     content_estimates,
 )
 from indirect_rec.model.user_batch import UserBatch
+from indirect_rec.numerics.deferred import nnls
 from indirect_rec.users.directory import UserDirectory
 
 # Until impressions say otherwise, clicks are in proportion to affinity. These are imagined
