@@ -26,7 +26,8 @@ from indirect_rec.numerics.kernels import (
     helper,
 )
 from indirect_rec.numerics.lanes import LANES, _lanes, intrinsic
-from indirect_rec.numerics.sparse import Postings, SparseRows, posting_span
+from indirect_rec.numerics.ranks import rank_of, ranks_of
+from indirect_rec.numerics.sparse import Postings, SparseRows
 from indirect_rec.numerics.structs import struct
 
 LARGEST = np.iinfo(np.int16).max
@@ -76,12 +77,15 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
     return types.void(array, types.int64), code
 
 
-@struct(postings=Postings, shortest=int, common=Offsets, units=Vector, packed=ShortMatrix)
+@struct(
+    postings=Postings, ranks=Offsets, shortest=int, common=Offsets, units=Vector, packed=ShortMatrix
+)
 @dataclass(eq=False, repr=False)
 class PackedPostings:
     """Postings whose commonest columns are packed as well."""
 
     postings: Postings
+    ranks: Rows  # of the postings' keys, if they have any
     shortest: int  # of the lists that are packed
     common: Rows  # where those start, ascending
     units: Floats
@@ -102,7 +106,8 @@ class PackedPostings:
             totals = np.bincount(*columns.row(column), n_rows)
             units[slot] = unit = max(np.abs(totals).max(), 1e-30) / LARGEST
             packed[slot] = np.rint(totals / unit)
-        return cls(postings, shortest, columns.indptr[common], units, packed)
+        ranks = ranks_of(postings.keys) if len(postings.keys) else np.zeros(0, np.int64)
+        return cls(postings, ranks, shortest, columns.indptr[common], units, packed)
 
     def products(self, queries: SparseRows) -> Floats:
         """The dot product of each query with each row, as a dense array."""
@@ -131,17 +136,36 @@ def _add_columns(packed: Any, weights: Any, sums: Any) -> None:
 
 
 @helper
+def _list_of(index: Any, column: Any) -> Any:
+    """The place of a column's postings, or -1."""
+    if len(index.ranks):
+        return np.int64(rank_of(index.ranks, np.int64(column)))
+    return np.int64(column) if column < len(index.postings.columns.indptr) - 1 else np.int64(-1)
+
+
+@helper
 def add_product(queries: Any, query: Any, scale: Any, index: Any, spare: Any, sums: Any) -> None:
     """Add a query's product with every row of a `PackedPostings` to `sums`.
 
     `spare` is room for a weight for each of the packed columns.
     """
     lists = index.postings.columns
-    keys, starts, rows, values = index.postings.keys, lists.indptr, lists.indices, lists.data
+    starts, rows, values = lists.indptr, lists.indices, lists.data
+    first, last = queries.indptr[query], queries.indptr[query + 1]
     for slot in range(len(index.common)):
         spare[slot] = 0
-    for entry in range(queries.indptr[query], queries.indptr[query + 1]):
-        start, stop = posting_span(keys, starts, queries.indices[entry])
+    for entry in range(first, last):
+        prefetch(starts, _list_of(index, queries.indices[entry]))
+    for entry in range(first, last):  # Or each list would wait for memory in its turn.
+        own = _list_of(index, queries.indices[entry])
+        if own >= 0:
+            prefetch(rows, starts[own])
+            prefetch(values, starts[own])
+    for entry in range(first, last):
+        own = _list_of(index, queries.indices[entry])
+        if own < 0:
+            continue
+        start, stop = np.uint64(starts[own]), np.uint64(starts[own + 1])
         weight = scale * queries.data[entry]
         if np.int64(stop - start) < index.shortest:
             for posting in range(start, stop):
