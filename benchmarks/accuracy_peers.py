@@ -30,7 +30,7 @@ class Peers:
 
     def recipe(self) -> Settings:
         """The mean of similarity times prediction over the nearest known items (Markou)."""
-        for k in (1, 5, 20, 80):
+        for k in (1, 5, 20, 80, MAX_NEIGHBOURS):
             yield f"k={k}", self._from_vectors(self._nearest(k) @ self.als.item_factors / k)
 
     def content_knn(self) -> Settings:
@@ -46,7 +46,7 @@ class Peers:
     def ridge_map(self) -> Settings:
         """A linear map from content to the base model's item factors (Gantner et al.)."""
         known, new = self._features_with_ngrams
-        for alpha in (0.3, 1, 3, 10, 30):
+        for alpha in (0.3, 1, 3, 10, 30, 100):
             ridge = Ridge(alpha, tol=1e-3).fit(known, self.als.item_factors)
             yield f"alpha={alpha}", self._from_vectors(ridge.predict(new))
 
@@ -56,7 +56,7 @@ class Peers:
 
         known, new = self._features(ngrams=False)
         model, done = LightFM(64, loss="warp", item_alpha=1e-6, random_state=0), 0
-        for epochs in (3, 10, 30):
+        for epochs in (1, 3, 10, 30):
             model.fit_partial(self.split.train, item_features=known, epochs=epochs - done)
             done, (biases, vectors) = epochs, model.get_item_representations(new)
             yield f"epochs={epochs}", partial(_products, model.user_embeddings, vectors, biases)

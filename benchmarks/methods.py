@@ -1,6 +1,6 @@
 """The published cold-start methods, beside the defaults and simple baselines.
 
-    python benchmarks/methods.py [FOLDER[@CUTOFF]...] [--only TABLE...] [--users 2000]
+    python benchmarks/methods.py [FOLDER[@CUTOFF]...] [--only TABLE...] [--users 5000]
 
 A folder is split at random, or by time if it has a cutoff, as in `online-retail@2011-09-01`.
 Sessions are measured on splits by time, and profiles where the folder has a `users.csv`. Every
@@ -212,7 +212,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_sources(parser)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--users", type=int, default=2000, help="the most users to test")
+    parser.add_argument("--users", type=int, default=5000, help="the most users to test")
     arguments, tables = parser.parse_args(), Tables()
     for source in arguments.sources:
         case = Case(source, arguments.users)

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_base_model_in_the_example_lists_three_new_articles(capsys):
+    runpy.run_path(str(ROOT / "examples/swap_base_models.py"))
+    _, *lines = capsys.readouterr().out.splitlines()
+    assert [line.count(" | ") for line in lines] == [2] * 4

@@ -1,11 +1,14 @@
 import doctest
 import importlib
+import inspect
 import pkgutil
+import re
+from pathlib import Path
 
 import pytest
 
 import indirect_rec
-from indirect_rec import demo, load, wrap
+from indirect_rec import Recommender, demo, evaluate, load, wrap
 
 ROOT_FOLDER = indirect_rec.__path__[0]
 
@@ -33,3 +36,24 @@ def test_each_example_prints_what_it_shows(test, after_the_example_of_wrap, tmp_
     given = after_the_example_of_wrap
     test.globs = given | {"rec": given["rec"].copy()} | test.globs
     assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed
+
+
+METHODS = [each for name, each in vars(Recommender).items() if name[0] != "_" and callable(each)]
+
+
+@pytest.mark.parametrize("call", [wrap, load, evaluate, *METHODS], ids=lambda call: call.__name__)
+def test_every_parameter_is_typed_and_described(call):
+    text = inspect.getdoc(call)
+    if "those of `recommend`" in text:
+        text += inspect.getdoc(Recommender.recommend)
+    for name, parameter in inspect.signature(call).parameters.items():
+        if name != "self":
+            assert re.search(rf"^    \**{name}: ", text, re.MULTILINE), name
+            assert parameter.annotation != "Any" or parameter.kind == parameter.VAR_KEYWORD, name
+
+
+def test_the_reference_lists_every_public_name():
+    page = (Path(__file__).parent.parent / "docs/reference.md").read_text()
+    listed = set(re.findall(r"^::: indirect_rec\.(\w+)$", page, re.MULTILINE))
+    assert "errors" in listed
+    assert listed | set(vars(indirect_rec.errors)) >= set(indirect_rec.__all__)

@@ -1,7 +1,9 @@
 import os
+import re
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -267,3 +269,16 @@ def test_the_job_takes_the_rules_and_leaves_out_forgotten_users(whole):
     rules |= {"boost": [({"shelf": 1}, 0.5)], "max_showings": 1}
     lists = on_spark.recommend(rec, trained(), n=5, interactions=events_frame(), **rules)
     assert_same_lists(lists, rec.recommend_many(USERS[1:], 5, **rules))
+
+
+def test_the_examples_in_the_manual(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/export.md").read_text()
+    # Java has its own working directory.
+    code = "\n".join(re.findall(r"```py\n(.*?)```", page, re.S)).replace("models/", f"{tmp_path}/")
+    names = {"events": events_frame(), "items": DATA.items, "new_items": frame(NEW)}
+    names["wrap"] = wrap
+    exec(code, names)
+    assert names["lists"].count() == 10 * len(USERS)
+    assert names["vectors"].count() == len(NEW)
+    assert names["grown"].itemFactors.count() == len(DATA.items) + len(NEW)
+    assert names["rec"].has_user(USERS[0])
