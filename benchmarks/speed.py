@@ -1,254 +1,225 @@
 """How fast the library is. Run it on an otherwise idle machine.
 
-    python benchmarks/speed.py peers FOLDER 10000 100000   # ratios to the peers, in one run
-    python benchmarks/speed.py calls 100000                # every call, on four kinds of content
-    python benchmarks/speed.py scale 10000 100000 1000000  # time and memory as the data grow
+    python benchmarks/speed.py fresh FOLDER... 10000   # straight after wrap, beside the peers
+    python benchmarks/speed.py live FOLDER... 100000   # after many events, beside implicit
+    python benchmarks/speed.py scale 10000 100000      # time and memory as the data grow
 
-A number is the size of a generated catalogue, with as many users. LightFM comes with the `peers`
-extra.
+A number is the size of a generated catalogue, with as many users and as many later events. LightFM
+comes with the `peers` extra.
 """
 
 from __future__ import annotations
 
 import argparse
 import multiprocessing
-import statistics
+import resource
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
-from datasets import generate, read_folder
-from implicit.cpu.als import AlternatingLeastSquares
+from datasets import GENERATED, name_of
+from speed_cases import USERS_AT_ONCE, Case, Race, as_duration, each, matrix_of, seconds, warm_up
 from speed_peers import HandWritten, grown, train_lightfm
+from tables import Tables
 from threadpoolctl import threadpool_limits
 
-from indirect_rec import Recommender, load, wrap
-from indirect_rec.demo import news_site
+from indirect_rec import Recommender, load
 from indirect_rec.numerics.parallel import cores
 
-MAX_NEW, SINGLE_CALLS, BATCH = 10_000, 100, 3000
-RANKINGS = {"": "auto", " by score": "score"}
+# implicit has threads of its own, and advises this.
+one_blas_thread = partial(threadpool_limits, 1, "blas")
 
 
-@dataclass
-class Case:
-    """Item ids are row numbers: the known items, then the new ones."""
-
-    als: Any
-    matrix: sp.csr_matrix
-    known: pd.DataFrame
-    new: pd.DataFrame
-
-    @classmethod
-    def of(cls, source: str) -> Case:
-        is_size = source.isdigit()
-        n_new = min(MAX_NEW, int(source) // 5) if is_size else 0
-        events, items = generate(int(source) + n_new) if is_size else read_folder(source)
-        items = items.sample(frac=1, random_state=0)
-        n_known = len(items) - (n_new or len(items) // 5)
-        users, columns = (
-            pd.factorize(events.user_id)[0],
-            pd.Index(items.item_id).get_indexer(events.item_id),
-        )
-        matrix = sp.csr_matrix(
-            (np.ones(len(events), bool), (users, columns)), (users.max() + 1, len(items))
-        )
-        matrix = matrix[:, :n_known].astype(np.float32)
-        items = items.assign(item_id=np.arange(len(items)))
-        # An item without events would be a new one, so each gets one from some user.
-        unmet = np.flatnonzero(matrix.getnnz(axis=0) == 0)
-        ones = np.ones(len(unmet), np.float32)
-        matrix += sp.csr_matrix((ones, (unmet % matrix.shape[0], unmet)), matrix.shape)
-        with threadpool_limits(1, "blas"):
-            als = AlternatingLeastSquares(64, 30, 20, iterations=5, random_state=0)
-            als.fit(matrix, show_progress=False)
-        return cls(als, matrix, items[:n_known], items[n_known:])
-
-    @property
-    def users(self) -> np.ndarray:
-        return np.random.default_rng(0).permutation(np.flatnonzero(self.matrix.getnnz(1)))[:BATCH]
-
-    def wrap(self) -> Recommender:
-        return wrap(self.als, self.known, interactions=self.matrix)
+def in_batches(users: np.ndarray) -> list[np.ndarray]:
+    return [users[turn::3][:USERS_AT_ONCE] for turn in range(3)]
 
 
-def seconds(job: Callable[[], object], repeats: int = 1) -> float:
-    """The median time of a job."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def each(call: Callable[[Any], object], arguments: Iterable[Any], repeats: int = 3) -> float:
-    """The time of one call, on average over the arguments."""
-    arguments = list(arguments)[:SINGLE_CALLS]
-    return seconds(lambda: [call(argument) for argument in arguments], repeats) / len(arguments)
-
-
-def compile_loops() -> None:
-    """Load the compiled loops, which happens once in a process, before anything is timed."""
-    site = news_site()
-    options = {"interactions": site.matrix, "user_ids": site.user_ids, "item_ids": site.item_ids}
-    rec = wrap(
-        site.train_als(), site.articles.assign(n=np.arange(len(site.articles)) % 9), **options
-    )
-    rec.add_items(site.new_articles)
-    rec.recommend(site.user_ids[0])
-
-
-def against_peers(source: str) -> dict[str, float]:
-    """Each peer's time over ours."""
-    case = Case.of(source)
-    users, records, recs = case.users, case.new.to_dict("records"), []
+def fresh(source: str, tables: Tables) -> None:
+    case, recs, vectors = Case.of(source), [], []
+    matrix, records = matrix_of(case.past), case.new.to_dict("records")
+    users = np.random.default_rng(0).permutation(matrix.shape[0])
     recipe, user = HandWritten(case.known, case.als.item_factors), int(users[0])
-    lightfm = seconds(lambda: train_lightfm(case.matrix, case.known, cores()))
-    ratios = {"wrap / LightFM": lightfm / seconds(lambda: recs.append(case.wrap()))}
-    rec, vectors = recs[0], []
-    theirs = each(lambda record: recipe.estimate([record]) @ case.als.user_factors[user], records)
-    ratios["score a record / recipe"] = theirs / each(
-        lambda record: rec.score(user, record), records
-    )
-    theirs = seconds(lambda: vectors.append(recipe.estimate(records)))
-    ratios["add_items / recipe"] = theirs / seconds(lambda: rec.add_items(case.new))
-
-    als, seen = grown(case.als, case.matrix, vectors[0])
-    rows, batch = {user: seen[user] for user in users[:SINGLE_CALLS].tolist()}, seen[users]
-    with threadpool_limits(1, "blas"):  # As implicit advises: it has threads of its own.
-        single = each(lambda user: als.recommend(user, rows[user]), rows, 5)
-        many = seconds(lambda: als.recommend(users, batch), 5)
-    for name, ranking in RANKINGS.items():
-        one, all_ = (partial(call, ranking=ranking) for call in (rec.recommend, rec.recommend_many))
-        ratios[f"recommend{name} / implicit"] = single / each(one, rows, 5)
-        ratios[f"recommend_many{name} / implicit"] = many / seconds(
-            lambda lists=all_: lists(users).to_frame(), 5
+    lightfm = seconds(lambda: train_lightfm(matrix, case.known, cores()))
+    cells = {
+        "`wrap`, against training LightFM": Race.of(
+            lightfm, seconds(lambda: recs.append(case.wrap()))
         )
-    return ratios
-
-
-def contents(items: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The same items described in four ways."""
-    rng, ids, titles = np.random.default_rng(0), items[["item_id"]], items.title.to_numpy()
-    padding = [" ".join(others) for others in rng.choice(titles, (len(items), 8))]
-    words = items.title.str.split().explode()
-    codes, vocabulary = pd.factorize(words)
-    counts = sp.csr_matrix((np.ones(len(codes), np.float32), (pd.factorize(words.index)[0], codes)))
-    vectors = counts @ rng.standard_normal((len(vocabulary), 128), np.float32)
-    return {
-        "short text": items,
-        "long text": ids.assign(text=items.title + " " + items.title + " " + padding),
-        "tags only": items[["item_id", "tags", "category"]],
-        "vectors": ids.assign(vector=list(vectors)),
     }
-
-
-def every_call(case: Case) -> dict[str, Any]:
-    """Milliseconds for one call, or for one item or user of a batch."""
-    recs, users = [], case.users
-    figures = {"wrap": seconds(lambda: recs.append(case.wrap()))}
-    rec, user, few = recs[0], int(users[0]), users.tolist()
-    records, new_ids = case.new.to_dict("records"), case.new.item_id.tolist()
-    figures["add_items, per item"] = seconds(lambda: rec.add_items(case.new)) / len(new_ids)
-    known_ids = case.known.item_id[case.matrix.getnnz(0) > 0].tolist()
-    half = rec.candidates([*known_ids[::2], *new_ids[::2]])
-    figures |= {
-        "score, id": each(lambda item: rec.score(user, item), new_ids),
-        "score, record": each(lambda record: rec.score(user, record), records),
-        "score_matrix, per user": seconds(lambda: rec.score_matrix(users, new_ids)) / len(users),
-        "explain": each(lambda item: rec.explain(user, item), new_ids),
-        "recommend": each(rec.recommend, few),
-        "recommend by score": each(partial(rec.recommend, ranking="score"), few),
-        "recommend, new_share": each(lambda u: rec.recommend(u, new_share=0.5), few),
-        "recommend, exclude 100": each(lambda u: rec.recommend(u, exclude=known_ids[:100]), few),
-        "recommend, 200 candidates": each(
-            lambda u: rec.recommend(u, candidates=known_ids[:200]), few
-        ),
-        "recommend, prepared half": each(lambda u: rec.recommend(u, candidates=half), few),
-        "recommend, anonymous": each(
-            lambda i: rec.recommend(None, history=[i, *known_ids[:9]]), new_ids
-        ),
-        "recommend_many, per user": seconds(lambda: rec.recommend_many(users), 3) / len(users),
-        "recommend_many by score, per user": seconds(
-            lambda: rec.recommend_many(users, ranking="score"), 3
-        )
-        / len(users),
-        "similar_items": each(rec.similar_items, new_ids[:20]),
-        "recommend_users": each(rec.recommend_users, new_ids[:3]),
-        "add one item": each(lambda record: rec.add_items([record]), records),
-        "add one, then recommend": each(
-            lambda r: (rec.add_items([r]), rec.recommend(user)), records
-        ),
-        "observe one event": each(
-            rec.observe, ([pair] for pair in zip(few, new_ids, strict=False))
-        ),
-        "recommend, with events": each(rec.recommend, few),
-        "remove one item": each(lambda item: rec.remove_items([item]), new_ids, 1),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        figures["save"] = seconds(lambda: rec.save(f"{folder}/rec"))
-        figures["add one, then save"] = each(
-            lambda r: (rec.add_items([r]), rec.save(f"{folder}/rec")), records[:5]
-        )
-    return {name: f"{1000 * value:.3g}" for name, value in figures.items()} | {
-        "index": rec.summary().index
-    }
-
-
-def at_scale(case: Case, folder: str) -> dict[str, float]:
-    """Run in a new process, so that its peak memory is this job's."""
-    compile_loops()
-    recs, user = [], int(case.users[0])
-    figures = {"wrap, s": seconds(lambda: recs.append(case.wrap()))}
-    figures["add_items, ms per item"] = (
-        1000 * seconds(lambda: recs[0].add_items(case.new)) / len(case.new)
+    rec = recs[0]
+    cells["`score` of a record, against the recipe"] = Race.of(
+        each(lambda record: recipe.estimate([record]) @ case.als.user_factors[user], records),
+        each(partial(rec.score, user), records),
     )
-    for name, ranking in RANKINGS.items():
-        one = each(partial(recs[0].recommend, ranking=ranking), case.users.tolist())
-        many = seconds(partial(recs[0].recommend_many, case.users, ranking=ranking))
-        figures[f"recommend{name}, ms"] = 1000 * one
-        figures[f"recommend_many{name}, ms per user"] = 1000 * many / len(case.users)
-    recs.pop().save(folder)
-    peak = next(
-        line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line
+    cells["`add_items`, per item, against the recipe"] = Race.of(
+        seconds(lambda: vectors.append(recipe.estimate(records))) / len(records),
+        seconds(lambda: (rec.add_items(case.new), rec.recommend(user))) / len(records),
     )
-    figures["peak memory, GB"] = int(peak.split()[1]) * 1024 / 1e9
-    figures["load to first answer, s"] = seconds(lambda: load(folder).recommend(user))
+
+    als, seen = grown(case.als, matrix, vectors[0])
+    rows, batches = {user: seen[user] for user in users[:1000].tolist()}, in_batches(users)
+    with one_blas_thread():
+        single = each(lambda user: als.recommend(user, rows[user]), rows, 9)
+        many = each(lambda pair: als.recommend(*pair), [(batch, seen[batch]) for batch in batches])
+    cells["`recommend` by score, against implicit"] = Race.of(
+        single, each(partial(rec.recommend, ranking="score"), rows, 9)
+    )
+    ours = each(lambda batch: rec.recommend_many(batch, ranking="score").to_frame(), batches)
+    cells["`recommend_many` by score, per user"] = Race.of(
+        many / len(batches[0]), ours / len(batches[0])
+    )
+    tables.add("Straight after `wrap`", name_of(source), cells)
+
+
+def observed(case: Case, rec: Recommender) -> float:
+    """The seconds for all the later events, with a list after each batch."""
+    rec.add_items(case.new)
+    return sum(
+        seconds(lambda batch=batch: (rec.observe(batch), rec.recommend(batch.user_id.iloc[0])))
+        for batch in case.batches()
+    )
+
+
+def refitted(case: Case) -> float:
+    """The seconds that implicit takes to fit the users and the items of each batch again."""
+    als, total, seen = case.als, 0.0, matrix_of(case.past)
+    for batch in case.batches():
+        users, items = np.unique(batch.user_id), np.unique(batch.item_id)
+        seen.resize(max(seen.shape[0], users[-1] + 1), max(seen.shape[1], items[-1] + 1))
+        seen += matrix_of(batch, seen.shape)
+        by_user, by_item = seen[users][:, : len(als.item_factors)], seen[:, items].T.tocsr()
+        total += seconds(partial(als.partial_fit_users, users, by_user))
+        total += seconds(partial(als.partial_fit_items, items, by_item))
+    return total
+
+
+def live(source: str, tables: Tables) -> None:
+    case = Case.of(source)
+    rec, als, new = case.wrap(), case.als, case.new
+    ours = {"`observe`, per event": observed(case, rec) / len(case.later)}
+    users, items = (case.later[name][::-1].unique() for name in ("user_id", "item_id"))
+    seen, batches = matrix_of(pd.concat([case.past, case.later])), in_batches(users)
+    rows, items, size = [seen[user] for user in users[:900]], items.tolist(), len(batches[0])
+    ours |= {
+        "`recommend`": each(rec.recommend, users.tolist(), 9),
+        "`recommend`, anonymous": each(
+            lambda history: rec.recommend(None, history=history),
+            [row.indices.tolist() for row in rows],
+            9,
+        ),
+        "`recommend_many`, per user": each(
+            lambda batch: rec.recommend_many(batch).to_frame(), batches
+        )
+        / size,
+        "`similar_items`": each(rec.similar_items, items),
+        "`recommend_users`": each(rec.recommend_users, items),
+    }
+    with one_blas_thread():
+        theirs = [refitted(case) / len(case.later)]
+        theirs += [each(lambda row: als.recommend(0, row, recalculate_user=True), rows, 9)] * 2
+        pairs = [(batch, seen[batch]) for batch in batches]
+        theirs += [
+            each(lambda pair: als.recommend(*pair, recalculate_user=True), pairs) / size,
+            each(als.similar_items, items),
+            each(
+                lambda item: np.argpartition(als.user_factors @ als.item_factors[item], -10), items
+            ),
+        ]
+    cells = {job: Race.of(peer, ours[job]) for job, peer in zip(ours, theirs, strict=True)}
+    tables.add("In operation, against implicit", name_of(source), cells)
+    others = other_calls(rec, users.tolist(), items, new.to_dict("records"))
+    tables.add(
+        "Other calls in operation",
+        name_of(source),
+        {job: as_duration(took) for job, took in others.items()},
+    )
+
+
+def other_calls(
+    rec: Recommender, users: list[int], items: list[int], records: list[dict]
+) -> dict[str, float]:
+    user, ids = users[0], np.array(rec.item_vectors().ids)
+    rec.update_items(pd.DataFrame({"item_id": ids, "shelf": ids % 20}))
+    rules = {
+        "`where` for half the items": {"where": {"shelf": {"lt": 10}}},
+        "100 excluded": {"exclude": items[:100]},
+        "a list of 200 candidates": {"candidates": items[:200]},
+        "`max_per`": {"max_per": {"shelf": 2}},
+        "`diversity`": {"diversity": 0.3},
+        "`new_share`": {"new_share": 0.5},
+    }
+    figures = {
+        "`score`": each(partial(rec.score, user), items),
+        "`explain`": each(partial(rec.explain, user), items[:30]),
+        '`recommend` with `ranking="score"`': each(partial(rec.recommend, ranking="score"), users),
+        **{
+            f"`recommend` with {name}": each(partial(rec.recommend, **rule), users)
+            for name, rule in rules.items()
+        },
+        "`observe` one event, then `recommend`": each(
+            lambda pair: (rec.observe([pair]), rec.recommend(user)), zip(users, items, strict=False)
+        ),
+        "Add one item, then `recommend`": each(
+            lambda record: (rec.add_items([record]), rec.recommend(user)), records
+        ),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "rec")
+        figures["`save`, whole"] = seconds(lambda: rec.save(folder))
+        figures["Add one item, then `save`"] = each(
+            lambda record: (rec.add_items([record]), rec.save(folder)), records[:9]
+        )
     return figures
 
 
+def at_scale(case: Case) -> dict[str, str]:
+    """Run in a new process, so that its peak memory is this job's."""
+    warm_up()
+    recs, users = [], case.later.user_id.unique()
+    figures = {"`wrap`": seconds(lambda: recs.append(case.wrap()))}
+    rec, batches = recs.pop(), in_batches(users)
+    figures["`add_items`, per item"] = seconds(lambda: rec.add_items(case.new)) / len(case.new)
+    figures["`observe`, per event"] = sum(
+        seconds(partial(rec.observe, batch)) for batch in case.batches()
+    ) / len(case.later)
+    figures["`recommend`"] = each(rec.recommend, users.tolist())
+    figures["`recommend_many`, per user"] = each(rec.recommend_many, batches) / len(batches[0])
+    with tempfile.TemporaryDirectory() as scratch:
+        rec.save(folder := Path(scratch, "rec"))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        figures["`load`, to the first list"] = seconds(lambda: load(folder).recommend(users[0]))
+    return {job: as_duration(took) for job, took in figures.items()} | {
+        "Peak memory": f"{peak:.1f} GB"
+    }
+
+
+def scale(source: str, tables: Tables) -> None:
+    # A server that is started first is small, and a process that it forks starts with its peak.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        pool.submit(int).result()
+        tables.add(
+            "Items, users and later events",
+            name_of(source),
+            pool.submit(at_scale, Case.of(source)).result(),
+        )
+
+
 def main() -> None:
+    parts = {part.__name__: part for part in (fresh, live, scale)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=["peers", "calls", "scale"])
-    parser.add_argument("sources", nargs="+", metavar="FOLDER|SIZE")
-    args, results = parser.parse_args(), {}
-    compile_loops()
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("sources", nargs="*", default=[GENERATED], metavar="FOLDER|SIZE")
+    args, tables = parser.parse_args(), Tables()
+    warm_up()
     for source in args.sources:
         print(f"Measuring {source}", file=sys.stderr)
-        if args.part == "peers":
-            results[Path(source).name] = against_peers(source)
-        elif args.part == "scale":
-            pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            with pool, tempfile.TemporaryDirectory() as folder:
-                results[source] = pool.submit(at_scale, Case.of(source), f"{folder}/rec").result()
-        else:
-            case = Case.of(source)
-            for name, items in contents(pd.concat([case.known, case.new])).items():
-                known, new = items[: len(case.known)], items[len(case.known) :]
-                results[name] = every_call(Case(case.als, case.matrix, known, new))
-    print(pd.DataFrame(results).to_string(float_format="{:.3g}".format))
+        parts[args.part](source, tables)
+    print(tables)
 
 
 if __name__ == "__main__":
