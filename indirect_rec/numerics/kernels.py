@@ -56,7 +56,9 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
 }
+# Names that show a kernel to need reference counts. Missing one costs only a failed attempt.
 _MAKERS = {"empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "copy", "set"}
+_MAKERS |= {"cells", "entries"}  # A helper may return a view only where references are counted.
 
 # Each kernel's function, with the call that loads or compiles it.
 KERNELS: dict[Any, Callable[[], Any]] = {}
