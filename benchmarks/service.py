@@ -182,7 +182,7 @@ def kills(site: Site, _: argparse.Namespace) -> None:
                 send(client, turn)
             with ThreadPoolExecutor(CLIENTS) as pool:
                 clients = [pool.submit(until_killed, port) for _ in range(CLIENTS)]
-                time.sleep(rng.uniform(0.02, 0.7))
+                time.sleep(rng.uniform(0.02, 0.5))
                 os.killpg(process.pid, signal.SIGKILL)
             for each in clients:
                 each.result()
@@ -281,7 +281,7 @@ def replay(site: Site, _: argparse.Namespace) -> None:
         site.folder(with_new_items=False), "--workers", 2, "--checkpoint-seconds", 2
     ) as server:
         clients = [Client(server.port) for _ in range(8)]
-        for step in batches(site.events(min(len(site.future), 40_000)), 1000):
+        for step in batches(site.events(min(len(site.future), 20_000)), 1000):
             firsts = {
                 e["item_id"]: e["timestamp"] for e in step[::-1] if not rec.has_item(e["item_id"])
             }
@@ -294,7 +294,7 @@ def replay(site: Site, _: argparse.Namespace) -> None:
                 rec.observe(batch)
                 rng.choice(clients)("/events", batch)
             time.sleep(0.5)  # for the other worker
-            for event in rng.sample(step, 50):
+            for event in rng.sample(step, 100):
                 user, rules = event["user_id"], rng.choice(options)
                 ours = rec.recommend(user, 20, **rules)
                 theirs = rng.choice(clients)("/recommend", {"user_id": user, "n": 20, **rules})
@@ -316,6 +316,7 @@ def main() -> None:
     parser.add_argument("--old", type=Path, metavar="CHECKOUT")
     parser.add_argument("--examples", type=int, default=100, help="for each route, in `schema`")
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped too
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         site = Site.of(arguments.data, Path(scratch))
         for name in arguments.names:
