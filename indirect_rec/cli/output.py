@@ -88,11 +88,12 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[bytes], kind: str) -> 
 def _defused(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
 
-    def defuse(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    def defused(cells: pd.Series) -> pd.Series:
+        risky = [each for each in cells.unique() if isinstance(each, str) and _FORMULA.match(each)]
+        return cells.mask(cells.isin(risky), "'" + cells.astype(str)) if risky else cells
 
     text = table.select_dtypes(exclude="number")
-    return table.assign(**{name: text[name].astype(object).map(defuse) for name in text})
+    return table.assign(**{name: defused(text[name].astype(object)) for name in text})
 
 
 def _write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
