@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
 
@@ -23,6 +21,7 @@ from indirect_rec.server.guard import Guard
 from indirect_rec.server.metrics import Metrics
 from indirect_rec.server.read_routes import add_read_routes
 from indirect_rec.server.replies import Health, Json, Refusal, refusal_for
+from indirect_rec.server.route import JsonRoute
 from indirect_rec.server.write_routes import add_write_routes
 from indirect_rec.server.writer import Writer
 
@@ -30,25 +29,6 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "Bad input. Nothing was changed."},
     503: {"model": Refusal, "description": "The folder can't take the write now. Send it again."},
 }
-
-
-class _StrictRequest(Request):
-    async def json(self) -> Any:
-        """Unlike Python's parser, this one refuses NaN, half a character and endless nesting."""
-        try:
-            return from_json(await self.body(), allow_inf_nan=False)
-        except ValueError as error:
-            raise HTTPException(400, f"The body is not JSON: {error}.") from None
-
-
-class _StrictRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def strictly(request: Request) -> Response:
-            return await handle(_StrictRequest(request.scope, request.receive))
-
-        return strictly
 
 
 def make_app(path: Path, token: str | None, checkpoint_seconds: float, metrics: Metrics) -> FastAPI:
@@ -74,7 +54,7 @@ def make_app(path: Path, token: str | None, checkpoint_seconds: float, metrics: 
         redirect_slashes=False,
         redoc_url=None,
     )
-    app.router.route_class = _StrictRoute
+    app.router.route_class = JsonRoute
     app.add_middleware(Guard, token=token, metrics=metrics)
     add_read_routes(app.router, folder, metrics)
     add_write_routes(app.router, folder, writer, metrics)

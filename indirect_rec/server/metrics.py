@@ -61,6 +61,7 @@ class Metrics:
             n_processes, -1
         )
         self._offers = memoryview(mmap.mmap(-1, 8 * OFFER_SLOTS)).cast("q")
+        np.asarray(self._offers).fill(0)  # or the first requests would wait for its pages
         self.use_row(0)
 
     def use_row(self, row: int) -> None:
