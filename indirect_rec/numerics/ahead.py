@@ -68,4 +68,6 @@ def _until_the_parent_ends() -> None:
         os._exit(0)
 
     threading.Thread(target=watch, daemon=True).start()
+    if hasattr(os, "nice"):  # On a busy machine, the parent's own compiling comes first.
+        os.nice(10)
     compile_all()

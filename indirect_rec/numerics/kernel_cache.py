@@ -6,6 +6,7 @@ that it can't write to, such as one that was filled when a container's image was
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import os
 import pickle
@@ -115,7 +116,9 @@ def names_used(function: Callable[..., Any]) -> set[str]:
 
 def _ingredients(value: Any, met: set[Any], names: dict[str, Any] | None = None) -> Iterator[Any]:
     """A function's instructions, and those of the functions and the constants that it names."""
-    if isinstance(value, FunctionType):
+    if hasattr(value, "__wrapped__"):
+        yield from _ingredients(value.__wrapped__, met)
+    elif isinstance(value, FunctionType):
         if value not in met:
             met.add(value)
             yield value.__module__, value.__qualname__, value.__defaults__
@@ -123,14 +126,19 @@ def _ingredients(value: Any, met: set[Any], names: dict[str, Any] | None = None)
     elif isinstance(value, CodeType):
         assert names is not None
         yield from (value.co_code, value.co_argcount, *value.co_names)
-        named = [names[name] for name in value.co_names if name in names]
+        named = [names[name] for name in _globals_read(value) if name in names]
         for each in (*value.co_consts, *named):
             yield from _ingredients(each, met, names)
     elif isinstance(value, np.ndarray):
         yield value.dtype, value.shape, value.tobytes()
     elif isinstance(value, type):
         yield value.__qualname__, getattr(value, "_fields", None)
-    elif hasattr(value, "__wrapped__"):
-        yield from _ingredients(value.__wrapped__, met)
     elif not isinstance(value, ModuleType):
         yield value
+
+
+@cache
+def _globals_read(code: CodeType) -> list[str]:
+    """Not every name: an attribute may be spelt as some unrelated global is."""
+    instructions = dis.get_instructions(code)
+    return sorted({each.argval for each in instructions if each.opname == "LOAD_GLOBAL"})

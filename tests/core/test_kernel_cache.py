@@ -121,3 +121,23 @@ def test_one_helper_process_fills_a_new_cache_unless_it_is_turned_off_or_could_n
     assert run(site, AHEAD) == "0"
     allow(site, 0o777)
     assert [run(site, AHEAD), run(site), run(site, AHEAD)] == ["1", "13 4 cached", "0"]
+
+
+DESCRIBE = """
+import indirect_rec.streams
+from indirect_rec.numerics.kernel_cache import _ingredients
+from indirect_rec.numerics.kernels import KERNELS
+for kernel in KERNELS:
+    print(kernel.__qualname__, *map(repr, _ingredients(kernel, set())))
+"""
+
+
+def test_every_kernel_has_the_same_hash_in_every_process():
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", DESCRIBE], env=os.environ | {"PYTHONHASHSEED": seed}, text=True
+        ).splitlines()
+        for seed in "12"
+    )
+    assert len(first) > 50
+    assert not [a.split()[0] for a, b in zip(first, second, strict=True) if a != b or " at 0x" in a]
