@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from indirect_rec.arguments import OnUnknown, Ranking, check_on_unknown, flag, whole_number
@@ -45,6 +46,7 @@ from indirect_rec.lists.results import ManyRecommendations, Recommendations
 from indirect_rec.lists.similar import similar_items
 from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.serving import edits, forgetting, writes
+from indirect_rec.serving.interactions import held_interactions
 from indirect_rec.serving.learned import WHOLE_LOG
 from indirect_rec.serving.live import Head, Live
 from indirect_rec.serving.schema import Schema
@@ -610,6 +612,24 @@ class Recommender:
         places = items.places(id_array(ids, "ids"), on_unknown)
         table = items.catalogue.gather(places[places >= 0], lambda entries: entries.records)
         return dict(zip(table.ids.tolist(), table.records(), strict=True))
+
+    def get_interactions(self) -> pd.DataFrame:
+        """Return the training interactions and the clicks observed since, to train on again.
+
+        Training interactions come as one row for each pair. Times are kept for each user's
+        latest 100 likes, and older ones take the earliest of those. Forgotten users are left out.
+
+        Returns:
+            `user_id`, `item_id` and `weight`, and `timestamp` if the ranker goes by times.
+
+        Raises:
+            OptionError: The recommender was wrapped without interactions.
+
+        Examples:
+            >>> len(rec.get_interactions()) == len(site.clicks)
+            True
+        """
+        return held_interactions(self.state)
 
     def add_items(self, items: Items, *, id_column: str | None = None) -> None:
         """Add items, which count in the very next call.

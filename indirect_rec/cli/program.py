@@ -27,6 +27,7 @@ REMEDIES = {
     "item_without_row": "Pass --item-ids, or add its record.",
     "needs_interactions": "Pass the training data as wrap --interactions.",
     "no_content": "Add content such as a title or tags, or name a kind: --column title=text.",
+    "no_interactions": "Pass --interactions.",
     "seen_unknown": "Pass wrap --interactions, or accept repeats with --include-seen.",
     "stray_cell": "Correct it, or leave the cell empty.",
     "unknown_item": "Check the id. `add` takes new items, and --on-unknown skips others.",

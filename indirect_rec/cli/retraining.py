@@ -17,7 +17,6 @@ from indirect_rec.constructors import load
 from indirect_rec.errors import OptionError
 from indirect_rec.recommender import Recommender
 from indirect_rec.server.turns import save_in_turn
-from indirect_rec.serving.interactions import held_interactions
 from indirect_rec.serving.learned import WHOLE_LOG
 from indirect_rec.storage.journal_file import JOURNAL
 
@@ -72,7 +71,7 @@ def retrain(
     events = None if events is None else with_typed_ids(events, schema)
     base: dict[str, Any]
     if model:
-        if events is None and rec.state.known.histories is not None:
+        if events is None and schema.has_interactions:
             raise OptionError(
                 "Without its interactions, the new model wouldn't know what users have seen. "
                 "Pass them as --interactions."
@@ -91,15 +90,12 @@ def retrain(
 
 
 def _held(rec: Recommender) -> pd.DataFrame:
-    known = rec.state.known
-    if known.histories is None:
-        raise OptionError("The folder was wrapped without interactions. Pass --interactions.")
-    if known.feedback.is_rating:
+    if rec.model.feedback == "ratings":
         raise OptionError(
             "The folder holds a rating model, and ALS would change what its scores and events "
             "mean. Pass a new --model, or --interactions to train ALS all the same."
         )
-    return held_interactions(rec.state)
+    return rec.get_interactions()
 
 
 def _latest(events: pd.DataFrame, days: float | None, now: float) -> pd.DataFrame:

@@ -36,6 +36,7 @@ def compile_kernels(rec: Recommender) -> None:
             lambda: rec.recommend(user, new_share=0.5, diversity=0.5, explore="thompson"),
             lambda: rec.recommend(user, candidates=items, ranking="score"),
             lambda: rec.recommend_many([user, visitor], ranking="score"),
+            lambda: rec.recommend_many([user, visitor], 200, candidates=[*items, new]),
             lambda: rec.recommend_users(new),
             lambda: rec.similar_items(new),
             lambda: rec.explain(user, new),

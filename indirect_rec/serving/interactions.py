@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from indirect_rec.data.events import Events
+from indirect_rec.errors import OptionError
 from indirect_rec.ranker.ranker import Ranker
 from indirect_rec.serving.state import State
 
@@ -13,17 +14,18 @@ PAIR = ["user_id", "item_id"]
 
 
 def held_interactions(state: State) -> pd.DataFrame:
-    """The training interactions, followed by the clicks that were observed since.
-
-    Returns:
-        `user_id`, `item_id` and `weight`, and `timestamp` unless the ranker works without times.
-    """
+    """The training interactions, followed by the clicks that were observed since."""
     histories, logged = state.known.histories, Events.stack(state.log.runs)
-    assert histories is not None
+    if histories is None:
+        raise OptionError(
+            "This recommender was wrapped without its interactions.",
+            "Pass them to wrap() or rewrap().",
+            code="no_interactions",
+        )
     users, items = state.model_ids.users.ids, state.known.ids.ids
     pairs = pd.DataFrame({"user_id": users[histories.owners], "item_id": items[histories.indices]})
     trained = pairs.assign(weight=histories.data.astype(float))
-    observed = _as_table(logged.take(~logged.shown))
+    observed = _as_table(logged.take(~logged.shown)).fillna(state.known.feedback.plain_like)
     if not (isinstance(state.ranker, Ranker) and state.ranker.tracker.is_timed):
         return pd.concat([trained, observed.drop(columns="timestamp")], ignore_index=True)
 

@@ -23,6 +23,7 @@ class Schema:
         has_integer_item_ids: Whether every item's id is an integer.
         is_forgotten: A mask of the user rows that hold a placeholder, after `forget_users`.
         other_columns: Columns that are stored but have no kind, as they came after `wrap`.
+        has_interactions: Whether the model came with its training data.
     """
 
     user_ids: NDArray[Any]
@@ -32,6 +33,7 @@ class Schema:
     has_integer_item_ids: bool
     is_forgotten: Mask
     other_columns: list[str]
+    has_interactions: bool
 
     @classmethod
     def of(cls, state: State) -> Schema:
@@ -40,4 +42,5 @@ class Schema:
         are_integers = all(s.ids.ids.dtype != object for s in state.catalogue.segments)
         is_vacant, kinds = state.model_ids.users.is_vacant.copy(), dict(state.encoder.kinds)
         others = sorted(state.catalogue.column_names - kinds.keys())
-        return cls(users, items, state.options.id_column, kinds, are_integers, is_vacant, others)
+        id_column, has_data = state.options.id_column, state.known.histories is not None
+        return cls(users, items, id_column, kinds, are_integers, is_vacant, others, has_data)

@@ -12,7 +12,6 @@ from indirect_rec import load
 from indirect_rec.cli import main
 from indirect_rec.data.events import Events
 from indirect_rec.demo import news_site
-from indirect_rec.serving.interactions import held_interactions
 
 SITE = news_site()
 
@@ -70,7 +69,7 @@ def test_similar_remove_and_info(run):
 
 
 def test_retrain_learns_from_what_the_folder_holds(run):
-    held = held_interactions(load("rec").state).merge(SITE.clicks, on=["user_id", "item_id"])
+    held = load("rec").get_interactions().merge(SITE.clicks, on=["user_id", "item_id"])
     assert len(held) == len(SITE.clicks)
     given = held["timestamp_y"].map(pd.Timestamp.timestamp)
     assert (held["timestamp_x"] - given).abs().quantile(0.999) < 1  # but for the last strays
@@ -89,10 +88,10 @@ def test_retrain_learns_from_what_the_folder_holds(run):
 
 
 def test_retrain_can_keep_to_the_latest_days(run):
-    times = held_interactions(load("rec").state)["timestamp"]
+    times = load("rec").get_interactions()["timestamp"]
     run("retrain rec --days 10 --keep-settings")
     n_recent = (times >= times.max() - 10 * 86_400).sum()
-    assert len(held_interactions(load("rec").state)) == n_recent < len(times)
+    assert len(load("rec").get_interactions()) == n_recent < len(times)
 
 
 def test_retrain_takes_a_saved_model(run):
