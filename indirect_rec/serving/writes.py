@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,12 @@ from indirect_rec.data.table import Table
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, refuse_durations
 from indirect_rec.errors import ContentError, EventError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
+from indirect_rec.numerics.parallel import side_by_side
 from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.serving.state import State
+
+# With fewer events, the ranker is done in about the time that a thread takes to start and stop.
+WORTH_A_THREAD = 100
 
 
 @dataclass(frozen=True)
@@ -163,9 +168,9 @@ def observe(
     for user in new_users[:1000]:
         state.users.refuse_mistyped(user, "the events")
 
-    ranker = state.ranker.with_events(taken, state.log, state.known.feedback, now)
+    with_events = partial(state.ranker.with_events, taken, state.log, state.known.feedback, now)
     estimator = state.items.estimator
-    state = replace(state, log=state.log.extended(taken), ranker=ranker)
+    state = replace(state, log=state.log.extended(taken))
     catalogue = state.catalogue
     clicked: Rows = places[is_taken & ~events.shown]
     if state.updater.reads_visitors:
@@ -176,7 +181,12 @@ def observe(
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]
     counts = Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
-    return estimated_again(state, clicked, estimator), counts
+    ranker, state = side_by_side(
+        with_events,
+        partial(estimated_again, state, clicked, estimator),
+        threads=len(taken) >= WORTH_A_THREAD and len(clicked) > 0,
+    )
+    return replace(state, ranker=ranker), counts
 
 
 def estimated_again(state: State, places: Rows, estimator: ItemEstimator | None = None) -> State:
