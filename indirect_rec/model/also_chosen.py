@@ -171,7 +171,10 @@ def _contenders(
     """The candidates with most support, less those whom not even identical content would make
     donors. Each row ends in -1, and it returns the length of the longest.
     """
-    met, found = np.empty(len(sums) + 1, np.int32), np.empty(len(sums), np.int64)
+    room = len(further.indices)
+    for row in audiences.indices:
+        room = min(room + histories.indptr[row + 1] - histories.indptr[row], len(sums))
+    met, found = np.empty(room + 1, np.int32), np.empty(room + 1, np.int64)
     users, widest = np.empty(len(audiences.indices), np.int64), 0
     for item in range(len(donors)):
         first, n_users = audiences.indptr[item], audiences.indptr[item + 1] - audiences.indptr[item]
