@@ -95,6 +95,9 @@ class Tracker:
 
     def inputs(self, visits: Visits, shortlists: Shortlists) -> tuple[Floats, list[int]]:
         """Inputs by visits by columns, and how many of the inputs each signal gave."""
+        if signals := self.compiled:
+            inputs = signals.run(visits, shortlists.items[shortlists.slots], shortlists.scores)[1]
+            return inputs, [signal.n_inputs for signal in signals.each]
         values = [_checked_values(signal, visits, shortlists) for signal in self.signals]
         return np.concatenate(values, dtype=np.float32), [*map(len, values)]
 
