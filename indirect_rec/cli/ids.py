@@ -15,6 +15,7 @@ from indirect_rec.arrays import Id
 from indirect_rec.cli.errors import FileError
 from indirect_rec.data.ids import id_array
 from indirect_rec.errors import quoted
+from indirect_rec.server.ids import IdReader
 from indirect_rec.serving.schema import Schema
 
 # As Python would write an integer, so that `007` and `+7` stay text.
@@ -73,7 +74,8 @@ def typed_like(texts: Iterable[str], known: NDArray[Any]) -> list[Id]:
     by_spelling = {id_.removesuffix(".0"): id_ for id_ in known if isinstance(id_, str)}
     by_spelling |= {id_: id_ for id_ in known if isinstance(id_, str)}
     by_spelling |= {str(id_): id_ for id_ in known if not isinstance(id_, str)}
-    return [by_spelling.get(text, text) for text in texts]
+    reader = IdReader(known)  # A new UUID must be the one that the service makes of it.
+    return [by_spelling[text] if text in by_spelling else reader.one(text) for text in texts]
 
 
 def with_typed_ids(events: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from indirect_rec.serving.learned import WHOLE_LOG
 from indirect_rec.storage.journal_file import JOURNAL
 
 DAY = 86_400
-NICENESS = 15  # A service's requests then get a busy core about thirty times as often.
+NICENESS = 10  # On a busy core, requests then get nine parts in ten, and the retrain still ends.
 
 
 @click.command()

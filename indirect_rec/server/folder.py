@@ -86,7 +86,7 @@ class ServedFolder:
             result = with_lock(self._path / APPEND_LOCK, alone, wait=True)
         except OSError as error:
             raise StorageError(
-                f"Can't write to {self._path}: {error}.", code="unwritable"
+                f"Can't write to {self._path}: {error.strerror}.", code="unwritable"
             ) from None
         self._publish()
         return result

@@ -140,6 +140,8 @@ def test_a_token_guards_all_but_health_and_ids_keep_their_type(tmp_path):
         listed = service("/recommend-users", {"item_id": 161, "candidates": [str(users[3])]})
         assert listed["ids"] == [str(users[3])]
     assert observed(load(tmp_path / "shop")) == {users[3]: 1, UUID(int=999): 1}
+    assert main(["forget", str(tmp_path / "shop"), str(UUID(int=999))]) == 0
+    assert observed(load(tmp_path / "shop")) == {users[3]: 1}
 
 
 def test_a_format_1_folder_is_served(tmp_path):
