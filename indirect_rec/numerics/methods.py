@@ -6,7 +6,6 @@ caller is compiled once for any mix of classes.
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -16,6 +15,8 @@ from numba.extending import models, register_model
 
 from indirect_rec.numerics.lanes import intrinsic
 from indirect_rec.numerics.structs import Layout, type_of
+
+_addresses: dict[tuple[Any, type, str], Any] = {}
 
 
 class Method(Layout):
@@ -32,14 +33,15 @@ class Method(Layout):
     def packed(self, method: Any) -> tuple[Any, ...]:
         if method is None:
             return np.int64(0), ()
-        owner = method.__self__
-        return _address(method.__func__, (owner._numba_type_, *self.parameters)), owner._members
+        owner, kernel = method.__self__, method.__func__
+        if (address := _addresses.get(key := (kernel, type(owner), self.name))) is None:
+            address = _addresses[key] = _address(kernel, (owner._numba_type_, *self.parameters))
+        return address, owner._members
 
 
 register_model(Method)(models.OpaqueModel)
 
 
-@cache
 def _address(kernel: Any, parameters: tuple[Any, ...]) -> Any:
     (code,) = kernel.machine_code().overloads.values()
     if code.signature != types.none(*parameters):
