@@ -69,5 +69,5 @@ def _until_the_parent_ends() -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     if hasattr(os, "nice"):  # On a busy machine, the parent's own compiling comes first.
-        os.nice(10)
+        os.nice(19)
     compile_all()
