@@ -82,7 +82,9 @@ def _old_rate(site: Site, checkout: Path, bodies: Path) -> float:
     example = [sys.executable, checkout / "examples/web_service.py", "old", "--port", 0]
     with running(*example, stderr=subprocess.DEVNULL, **there) as server:
         Wrk(server, "/click", bodies, CLIENTS, WINDOW).result()  # Its workers compile on first use.
-        return Wrk(server, "/click", bodies, CLIENTS, SECONDS).result().rate
+        run = Wrk(server, "/click", bodies, CLIENTS, SECONDS).result()
+    assert not run.failures, run
+    return run.rate
 
 
 def lists(site: Site, _: argparse.Namespace) -> None:

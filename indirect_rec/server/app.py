@@ -56,7 +56,7 @@ def make_app(path: Path, token: str | None, checkpoint_seconds: float, metrics: 
     )
     app.router.route_class = JsonRoute
     app.add_middleware(Guard, token=token, metrics=metrics)
-    add_read_routes(app.router, folder, metrics)
+    add_read_routes(app.router, folder, writer, metrics)
     add_write_routes(app.router, folder, writer, metrics)
     get = partial(app.get, tags=["Monitoring"])
 

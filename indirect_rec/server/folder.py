@@ -6,15 +6,17 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from indirect_rec import storage
 from indirect_rec.errors import StorageError
 from indirect_rec.recommender import Recommender
 from indirect_rec.server.ids import IdReader
+from indirect_rec.server.intake import Intake
 from indirect_rec.server.turns import TURN_LOCK
 from indirect_rec.server.warming import build_indexes
 from indirect_rec.serving.draft import Draft
+from indirect_rec.serving.durable import GATHERED
 from indirect_rec.serving.live import Live
 from indirect_rec.storage.journal_file import Backlog, JournalFile, Receipt
 from indirect_rec.storage.locking import with_lock
@@ -46,11 +48,17 @@ class Transaction:
 
 
 class ServedFolder:
-    """Any thread may read `snapshot`. The methods are for one thread, the worker's writer."""
+    """Any thread may read the attributes. The methods are for one thread, the worker's writer.
+
+    Attributes:
+        snapshot: What requests read.
+        waiting_users: Those who have events that this worker has stored, and not yet applied.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._journal: JournalFile | None = None
+        self.waiting_users: set[Any] = set()
         self._load()
 
     def _load(self) -> None:
@@ -64,9 +72,14 @@ class ServedFolder:
         if self._lags():
             self._rec.refresh()
             self._publish()
+        self.waiting_users = set()
 
-    def transact(self, job: Callable[[Transaction], T]) -> T:
+    def transact(self, job: Callable[[Transaction], T], *, gathers: bool = False) -> T:
         """Run `job` on the latest state, and flush its writes before anyone can read them.
+
+        Args:
+            job: Makes the writes.
+            gathers: The job only observes, and its events may wait for the next `follow`.
 
         Raises:
             StorageError: The folder can't be read or written. The snapshot lacks the writes.
@@ -74,14 +87,17 @@ class ServedFolder:
 
         def alone() -> T:
             journal = self.open_journal()
-            self.follow()
+            if not (gathers and self._lacks_only_events(journal)):
+                self.follow()
             draft = Draft(self._live, journal)
-            transaction = Transaction(Recommender(draft, time.time), [], journal.receipt)
+            rec = Intake(draft, self.waiting_users) if gathers else Recommender(draft, time.time)
+            transaction = Transaction(rec, [], journal.receipt)
             result = job(transaction)
             draft.make_durable(transaction.receipts)
             return result
 
-        self.follow()  # Most of the catching up, before the other workers have to wait for it.
+        if not gathers:
+            self.follow()  # Most of the catching up, before the other workers have to wait for it.
         try:
             result = with_lock(self._path / APPEND_LOCK, alone, wait=True)
         except OSError as error:
@@ -137,6 +153,11 @@ class ServedFolder:
             return True
         has_tail = journal.has_after(state.lineage.last_call(journal.writer))
         return has_tail or not storage.is_current(checkout)
+
+    def _lacks_only_events(self, journal: JournalFile) -> bool:
+        state, checkout, _, _ = self._live.head
+        kinds = journal.kinds_after(state.lineage.last_call(journal.writer))
+        return kinds <= {GATHERED} and checkout is not None and storage.is_current(checkout)
 
     def _publish(self) -> None:
         if self._rec.version != self.snapshot.version:

@@ -11,11 +11,16 @@ from numpy.typing import NDArray
 
 
 class IdReader:
-    """Reads the ids of users or of items, in the type that the base model's have."""
+    """Reads the ids of users or of items, in the type that the base model's have.
+
+    Attributes:
+        usual_type: The type of the first of them.
+    """
 
     def __init__(self, known: NDArray[Any]) -> None:
         others = known if known.dtype == object else ()
         self._example = next((id_ for id_ in others if type(id_) not in (int, str)), None)
+        self.usual_type = type(known.item(0)) if len(known) else None
 
     @property
     def is_plain(self) -> bool:

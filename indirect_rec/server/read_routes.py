@@ -18,6 +18,7 @@ from indirect_rec.server import bodies
 from indirect_rec.server.folder import ServedFolder, Snapshot
 from indirect_rec.server.metrics import Metrics
 from indirect_rec.server.replies import Json, Listed, ListedFor, Scores
+from indirect_rec.server.writer import Writer
 
 # Up to this length a list takes less time than handing it to a thread and back.
 SHORT_LIST = 100
@@ -25,14 +26,17 @@ _LIST_OPTIONS = frozenset(bodies.ListOptions.model_fields)
 T = TypeVar("T")
 
 
-def add_read_routes(router: APIRouter, folder: ServedFolder, metrics: Metrics) -> None:
+def add_read_routes(
+    router: APIRouter, folder: ServedFolder, writer: Writer, metrics: Metrics
+) -> None:
     """Add the routes. FastAPI runs those that aren't `async` on other threads."""
     post = partial(router.post, tags=["Reads"])
+    snapshot_for = writer.snapshot_for
 
     @post("/recommend", response_model=Listed)
     async def recommend(body: bodies.Recommend) -> Json:
         """A user's best items, known and new together."""
-        now = folder.snapshot
+        now = await snapshot_for(body.user_id)
         user, options = _user(now, body), _list_options(now, body)
         call = partial(now.rec.recommend, user, history=_history(now, body.history), **options)
         listed = await _run(call, body)
@@ -47,7 +51,7 @@ def add_read_routes(router: APIRouter, folder: ServedFolder, metrics: Metrics) -
                 f"{len(body.user_ids):,} lists of {body.n:,} are over the limit of "
                 f"{MAX_SERVED_ENTRIES:,} entries. Ask for fewer users at a time."
             )
-        now = folder.snapshot
+        now = await snapshot_for(*body.user_ids)
         users, options = now.users.many(body.user_ids), _list_options(now, body)
         many = await run_in_threadpool(now.rec.recommend_many, users, **options)
         lists = list(zip(many.users.tolist(), many, strict=True))
@@ -58,7 +62,7 @@ def add_read_routes(router: APIRouter, folder: ServedFolder, metrics: Metrics) -
     @post("/similar", response_model=Listed)
     async def similar(body: bodies.Similar) -> Json:
         """The items most related to one, by content and by what users choose with it."""
-        now = folder.snapshot
+        now = await snapshot_for(body.user_id)
         user, options = now.users.one(body.user_id), _list_options(now, body)
         listed = await _run(
             partial(now.rec.similar_items, _item(now, body), user=user, **options), body
@@ -81,11 +85,12 @@ def add_read_routes(router: APIRouter, folder: ServedFolder, metrics: Metrics) -
         return Json(listed.to_dict())
 
     @post("/score", response_model=Scores)
-    def score(body: bodies.Score) -> Json:
+    async def score(body: bodies.Score) -> Json:
         """How much a user would like each of some items."""
-        now = folder.snapshot
+        now = await snapshot_for(body.user_id)
         history = _history(now, body.history)
-        matrix = now.rec.score_matrix(
+        matrix = await run_in_threadpool(
+            now.rec.score_matrix,
             [_user(now, body)],
             now.items.many(body.items),
             history=None if history is None else [history],
@@ -94,10 +99,11 @@ def add_read_routes(router: APIRouter, folder: ServedFolder, metrics: Metrics) -
         return Json({"scores": matrix[0].tolist()})
 
     @post("/explain", response_model=dict[str, Any])
-    def explain(body: bodies.Explain) -> Json:
+    async def explain(body: bodies.Explain) -> Json:
         """The score and the rank score, the parts that add up to each, and the donors."""
-        now = folder.snapshot
-        explanation = now.rec.explain(
+        now = await snapshot_for(body.user_id)
+        explanation = await run_in_threadpool(
+            now.rec.explain,
             _user(now, body),
             _item(now, body),
             history=_history(now, body.history),

@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
@@ -23,23 +23,27 @@ class _JsonRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """Parses strictly, and calls a handler that takes only a `body` directly.
+    """Parses strictly, and calls a handler directly if its `body` is all that was sent.
 
     FastAPI's search for each argument takes a good part of the time of a list.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, hints = super().get_route_handler(), get_type_hints(self.endpoint)
-        is_direct = hints.keys() == {"body", "return"} and iscoroutinefunction(self.endpoint)
+        usual = super().get_route_handler()
+        hints = get_type_hints(self.endpoint, include_extras=True)
+        is_direct = "body" in hints and iscoroutinefunction(self.endpoint)
+        reader = TypeAdapter[Any](hints["body"]) if is_direct else None
 
         async def handle(given: Request) -> Response:
             request = _JsonRequest(given.scope, given.receive)
-            if not is_direct:
+            if reader is None or given.scope["query_string"]:
                 return await usual(request)
             try:
-                body = hints["body"].model_validate(await request.json())
+                arguments = {"body": reader.validate_python(await request.json())}
             except ValidationError:
                 return await usual(request)  # which refuses it in its own form
-            return await self.endpoint(body)
+            if "request" in hints:
+                arguments["request"] = request
+            return await self.endpoint(**arguments)
 
         return handle

@@ -60,13 +60,13 @@ def add_write_routes(
 
     @post("/events", response_model=Taken)
     async def observe(
-        request: Request, events: bodies.Events, on_unknown: Skipping = "error"
+        request: Request, body: bodies.Events, on_unknown: Skipping = "error"
     ) -> Json:
         """Take in clicks, ratings and impressions. `skip` passes over those on unknown items."""
-        _prepare(folder.snapshot, events)
-        reply, is_retry = await submitted(request, Observation(events, on_unknown))
+        _prepare(folder.snapshot, body)
+        reply, is_retry = await submitted(request, Observation(body, on_unknown))
         if not is_retry:
-            metrics.count_choices(events)
+            metrics.count_choices(body)
             for outcome, count in reply.items():
                 metrics.count("events", outcome, by=count)
         return _response(reply, is_retry)

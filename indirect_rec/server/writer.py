@@ -8,17 +8,19 @@ import time
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from indirect_rec.errors import StorageError
 from indirect_rec.limits import MAX_BATCH, MAX_WAITING_WRITES
 from indirect_rec.server.checkpoints import Checkpoints
-from indirect_rec.server.folder import ServedFolder
-from indirect_rec.server.group import Write, apply_group
+from indirect_rec.server.folder import ServedFolder, Snapshot
+from indirect_rec.server.group import Observation, Reply, Write, apply_group
 from indirect_rec.server.logs import Trouble
 
-FOLLOW_SECONDS = 0.1  # between looks at the folder
+FOLLOW_SECONDS = 0.2  # between looks at the folder, each of which applies the gathered events
 # The most seconds after one flush for which the next waits to gather writes.
 LONGEST_LINGER = 0.005
+MOST_GATHERED = 256  # events in one group. More are worth a call of their own.
 
 _Waiting = tuple[Write, "asyncio.Future[None]"]
 
@@ -56,6 +58,14 @@ class Writer:
         self._queue.put((write, done))
         await done
 
+    async def snapshot_for(self, *users: Any) -> Snapshot:
+        """The latest snapshot, once it has what this worker acknowledged of these users."""
+        waiting, ids = self._folder.waiting_users, self._folder.snapshot.users
+        if waiting and not waiting.isdisjoint(map(ids.one, users)):
+            with suppress(StorageError):  # A list is served all the same.
+                await self.submit(Write(_catch_up))
+        return self._folder.snapshot
+
     def _run(self) -> None:
         with suppress(Exception), self.writing:
             self._folder.open_journal()
@@ -90,16 +100,33 @@ class Writer:
                 group.append(self._queue.get(is_expected, max(self._until - time.monotonic(), 0)))
         return group
 
+    def _may_gather(self, writes: list[Write]) -> bool:
+        """Whether these are a few events from several clients. A lone client's go in at once."""
+        if max(len(writes), self._n_clients) < 2 or sum(w.size for w in writes) > MOST_GATHERED:
+            return False
+        # With ids of one type, no waiting event can make another a mistake, as 7 would "7".
+        usual = self._folder.snapshot.users.usual_type
+        return all(
+            isinstance(change, Observation)
+            and all(type(e["user_id"]) is usual for e in change.events)
+            for change in (write.change for write in writes)
+        )
+
     def _commit(self, writes: list[Write]) -> None:
         try:
-            self._folder.transact(partial(apply_group, writes))
+            self._folder.transact(partial(apply_group, writes), gathers=self._may_gather(writes))
         except Exception as error:
             self.writing.begin(error)
             for write in writes:
                 write.outcome = error
         else:
-            if any(isinstance(write.outcome, dict) and not write.is_retry for write in writes):
+            if any(w.outcome and isinstance(w.outcome, dict) and not w.is_retry for w in writes):
                 self.writing.end()
+
+
+def _catch_up(_: object) -> Reply:
+    """A write of nothing. Every write but a gathered one first applies what is waiting."""
+    return {}
 
 
 def _wake(group: list[_Waiting]) -> None:

@@ -24,6 +24,8 @@ from indirect_rec.storage.journal_file import Entry, JournalFile, damaged_journa
 # An entry takes a few milliseconds, so these many take about a second, and a moment.
 MOST_SINGLY, FEW = 256, 16
 
+GATHERED = "gathered"  # the kind of events that were stored to be applied together
+
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +46,11 @@ class Tail(NamedTuple):
         is_behind = count > MOST_SINGLY or (
             count > FEW and time.time() - self.entries[0].time > patience
         )
-        for _, run in groupby(self.entries, lambda each: each.kind if is_behind else each.number):
+
+        def call(entry: Entry) -> object:
+            return entry.kind if is_behind or entry.kind == GATHERED else entry.number
+
+        for _, run in groupby(self.entries, call):
             state = self._with_run(state, list(run))
         return state
 
@@ -68,7 +74,7 @@ class Tail(NamedTuple):
             contents = [from_blob(entry.content) for entry in run]
         except ValueError as error:
             raise damaged_journal(self.folder, error) from None
-        if run[0].kind != "events":
+        if run[0].kind not in ("events", GATHERED):
             pieces = [
                 Changes.of_call(self.writer, entry.number, entry.time, **{entry.kind: content})
                 for entry, content in zip(run, contents, strict=True)

@@ -108,6 +108,11 @@ class JournalFile:
         """Whether any entry has a higher number."""
         return bool(self._rows("SELECT 1 FROM entries WHERE number > ? LIMIT 1", number))
 
+    def kinds_after(self, number: int) -> set[str]:
+        """The kinds of the entries with higher numbers."""
+        rows = self._rows("SELECT DISTINCT kind FROM entries WHERE number > ?", number)
+        return {kind for (kind,) in rows}
+
     def after(self, number: int) -> list[Entry]:
         """The entries with higher numbers, in order."""
         query = "SELECT * FROM entries WHERE number > ? ORDER BY number"

@@ -14,7 +14,7 @@ from ranker import news
 from server.running import event, holds_text, observed
 
 from indirect_rec import load
-from indirect_rec.errors import StorageError, UnknownIdError
+from indirect_rec.errors import IdError, StorageError, UnknownIdError
 from indirect_rec.server.folder import ServedFolder
 from indirect_rec.server.group import Observation, Write, apply_group
 from indirect_rec.server.turns import save_in_turn
@@ -24,8 +24,8 @@ from indirect_rec.storage import journal_file
 from indirect_rec.storage.journal_file import JOURNAL, JournalFile, visit
 
 
-def click(worker, user, item=1, **fields):
-    worker.transact(lambda t: t.rec.observe([event(user, item, **fields)]))
+def click(worker, user, item=1, gathers=False, **fields):
+    worker.transact(lambda t: t.rec.observe([event(user, item, **fields)]), gathers=gathers)
 
 
 def rewrapped(rec, **options):
@@ -75,6 +75,21 @@ def test_every_reader_has_the_very_lists_of_the_same_calls_in_one_process(tmp_pa
         assert list(rec.recommend_many(users)) == list(alone.recommend_many(users))
 
 
+def test_gathered_events_are_checked_and_durable_at_once_and_applied_later(folder):
+    worker, other = ServedFolder(folder), ServedFolder(folder)
+    other.transact(lambda t: t.rec.add_items({"new": t.rec.get_items([1])[1]}))
+    click(worker, 1000, "new", gathers=True)
+    click(worker, 1001, gathers=True)
+    for user, item in [(1002, "absent"), ("7", 1), (1002, "1")]:
+        with pytest.raises(IdError):
+            click(worker, user, item, gathers=True)
+    assert worker.waiting_users == {1000, 1001} and not observed(worker.snapshot.rec)
+    assert observed(load(folder)) == {1000: 1, 1001: 1}
+    click(worker, 1003)
+    assert observed(worker.snapshot.rec) == {1000: 1, 1001: 1, 1003: 1}
+    assert not worker.waiting_users
+
+
 def test_a_long_backlog_goes_in_as_a_few_calls(folder, monkeypatch):
     worker, calls, observe = ServedFolder(folder), [], writes.observe
     for user in range(6):
@@ -97,7 +112,7 @@ def test_workers_programs_checkpoints_and_retrains_lose_and_double_nothing(folde
         user, program = f"user-{step}", rng.choice(programs)
         match rng.choice(["serve"] * 4 + ["observe", "save", "refresh", "checkpoint", "retrain"]):
             case "serve":
-                click(rng.choice(workers), user, rng.randrange(175))
+                click(rng.choice(workers), user, rng.randrange(175), gathers=rng.random() < 0.6)
                 expected[user] = 1
             case "observe":
                 program.observe([(user, rng.randrange(175))])

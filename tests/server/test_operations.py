@@ -22,6 +22,7 @@ from server.running import COMMAND, Service, event, eventually, observed
 
 from indirect_rec import load
 from indirect_rec.cli import main
+from indirect_rec.storage import journal_file
 
 TOKEN = "a-token-for-these-tests"
 
@@ -31,16 +32,16 @@ def command(*arguments):
 
 
 def send(service, user):
-    service("/events", [event(user, 1), event(user, 160)], {"Idempotency-Key": user})
+    service("/events", [event(user, 1), event(user, 160)], {"Idempotency-Key": str(user)})
 
 
 @contextmanager
-def clicking(service, prefix, n_clients):
+def clicking(service, round_, n_clients):
     """Yield the users whose two events were acknowledged, and those who got no answer."""
     acknowledged, unanswered, stop = [], [], threading.Event()
 
     def client(number):
-        for user in (f"{prefix}-{number}-{turn}" for turn in count()):
+        for user in count((10 * round_ + number + 1) * 1_000_000):
             if stop.wait(0.005):
                 return
             try:
@@ -74,6 +75,17 @@ def test_kills_under_load_lose_and_double_nothing(folder):
         found = observed(load(folder))
         assert all(found.pop(user, 0) in (0, 2) for user in unanswered)
         assert found == expected
+
+
+def test_under_many_clients_a_users_next_list_knows_their_click(folder):
+    def visit(user):
+        send(service, user)
+        return service("/recommend", {"user_id": user, "candidates": [1, 2, 160]})["ids"]
+
+    with Service(folder) as service, ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(visit, range(1000, 1200))) == [[2]] * 200
+        entries = journal_file.visit(folder, lambda file: file.after(0))
+    assert "gathered" in {entry.kind for entry in entries}
 
 
 def test_a_dead_worker_is_replaced_and_a_stop_saves_everything(folder):
@@ -110,7 +122,7 @@ def test_retrains_and_commands_beside_a_service_lose_nothing(folder, tmp_path):
     (tmp_path / "events.csv").write_text("user_id,item_id\n7,161\n7,162\n")
     (tmp_path / "dislikes.csv").write_text("user_id,item_id,weight\n7,161,-1\n")
     with Service(folder, "--checkpoint-seconds", 0.3) as service:
-        with clicking(service, "visitor", 2) as (acknowledged, unanswered):
+        with clicking(service, 0, 2) as (acknowledged, unanswered):
             assert command("observe", folder, tmp_path / "events.csv").returncode == 0
             failed = command("retrain", folder, "--interactions", tmp_path / "dislikes.csv")
             assert "No interaction is a like" in failed.stderr
