@@ -168,8 +168,7 @@ def observe(
     for user in new_users[:1000]:
         state.users.refuse_mistyped(user, "the events")
 
-    with_events = partial(state.ranker.with_events, taken, state.log, state.known.feedback, now)
-    estimator = state.items.estimator
+    earlier, estimator = state, state.items.estimator
     state = replace(state, log=state.log.extended(taken))
     catalogue = state.catalogue
     clicked: Rows = places[is_taken & ~events.shown]
@@ -182,7 +181,7 @@ def observe(
     ]
     counts = Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
     ranker, state = side_by_side(
-        with_events,
+        lambda: earlier.ranker.with_events(taken, earlier.log, earlier.known.feedback, now),
         partial(estimated_again, state, clicked, estimator),
         threads=len(taken) >= WORTH_A_THREAD and len(clicked) > 0,
     )
