@@ -83,7 +83,7 @@ def _old_rate(site: Site, checkout: Path, bodies: Path) -> float:
     with running(*example, stderr=subprocess.DEVNULL, **there) as server:
         Wrk(server, "/click", bodies, CLIENTS, WINDOW).result()  # Its workers compile on first use.
         run = Wrk(server, "/click", bodies, CLIENTS, SECONDS).result()
-    assert not run.failures, run
+    assert not run.refusals, run  # It closes each connection, which wrk counts as a failure.
     return run.rate
 
 

@@ -42,9 +42,9 @@ function request()
 end
 function done(run, latency)
   local e = run.errors
-  print(string.format("[%d, %f, %f, %f, %d]", run.requests, run.duration / 1e6,
+  print(string.format("[%d, %f, %f, %f, %d, %d]", run.requests, run.duration / 1e6,
     latency:percentile(99) / 1e3, latency.max / 1e3,
-    e.connect + e.write + e.status + e.timeout + e.read))
+    e.connect + e.write + e.status + e.timeout + e.read, e.status))
 end
 """
 
@@ -161,6 +161,7 @@ class Load(NamedTuple):
     p99: float  # milliseconds
     slowest: float
     failures: int
+    refusals: int  # the failures that were replies with an error status
 
     @property
     def rate(self) -> float:

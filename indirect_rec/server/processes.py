@@ -33,8 +33,8 @@ TICK, GRACE = 0.25, 10  # seconds: between rounds of the main process, and for r
 BACKLOG = 2048
 # Longer than a load balancer keeps an idle connection, or it would send requests to a closed one.
 KEEP_ALIVE_SECONDS = 75
-# Python's default lets the writer's thread keep a request waiting for 5 ms.
-SWITCH_SECONDS = 0.001
+# A list lets go of the interpreter several times, and by default the writer could keep it for 5 ms.
+SWITCH_SECONDS = 0.0002
 
 
 def serve(
