@@ -62,8 +62,8 @@ def retrain(
         raise click.UsageError("--min-weight and --days are for training ALS, not for --model.")
     if trained_until and not (model or interactions):
         raise click.UsageError("--trained-until describes a --model or --interactions.")
-    if (folder / JOURNAL).exists() and hasattr(os, "nice"):
-        os.nice(NICENESS)
+    if (folder / JOURNAL).exists():
+        _make_room_for_the_service()
     # The file comes first: an event that reaches the folder after the load counts as not in it.
     events = reader.interactions(interactions, for_training=not model) if interactions else None
     rec = load(folder)
@@ -87,6 +87,14 @@ def retrain(
     rec = rec.rewrap(**base, trained_until=until, keep_settings=keep_settings)
     save_in_turn(rec, folder)
     click.echo(rec.summary())
+
+
+def _make_room_for_the_service() -> None:
+    """Even a thread of low priority delays a request that wakes on its core, so leave one free."""
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    if hasattr(os, "sched_setaffinity") and len(cores := sorted(os.sched_getaffinity(0))) > 1:
+        os.sched_setaffinity(0, cores[1:])
 
 
 def _held(rec: Recommender) -> pd.DataFrame:
