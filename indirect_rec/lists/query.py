@@ -22,16 +22,15 @@ from indirect_rec.lists.policies.contract import Policy
 from indirect_rec.lists.ranked import RankedRequest
 from indirect_rec.lists.request import REASONS, Lists, Request
 from indirect_rec.lists.results import ManyRecommendations, Recommendations
-from indirect_rec.numerics.parallel import in_chunks
+from indirect_rec.numerics.parallel import cores, in_chunks
 from indirect_rec.numerics.sparse import SparseRows, offsets
 from indirect_rec.ranker.ranker import Ranker
 from indirect_rec.scoring.scorer import MAX_SCORES, Scorer
 from indirect_rec.users.batching import batch_of, given_likes
 from indirect_rec.users.directory import UserDirectory, Users, user_id_array
 
-CHUNK = 512
-# The ranker's inputs for this many users still fit in the cache.
-RANKED_CHUNK = 128
+# Users at once. Fewer than the second aren't worth a thread.
+CHUNK, LEAST_SHARED = 512, 128
 
 # The lengths of some lists, then their ids, scores, sources and reasons, end to end.
 _Flat = tuple[Rows, NDArray[Any], Floats, Rows, Rows]
@@ -95,6 +94,8 @@ class ListQuery:
         # safe to call from two threads.
         size = 1 if offered else self._users_at_once()
         threads = bool(self.scorer.known.base.factors) and not offered
+        if threads:
+            size = min(size, max(-(-len(users.ids) // cores()), LEAST_SHARED))
         pieces = in_chunks(rank, len(users.ids), size, "Recommending", threads=threads)
         lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
         return ManyRecommendations(users.ids, offsets(lengths), *columns)
@@ -138,7 +139,7 @@ class ListQuery:
         if self.scorer.known.base.factors and not holds_all_scores:
             size = min(CHUNK, max(MAX_SCORES // (min(self._depth(), n_items) + 1), 1))
         if self.ranker:
-            size = min(size, RANKED_CHUNK, max(MAX_SCORES // 32 // (self._depth() + 1), 1))
+            size = min(size, CHUNK, max(MAX_SCORES // 32 // (self._depth() + 1), 1))
         return size
 
     def _depth(self) -> int:

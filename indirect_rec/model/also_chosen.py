@@ -28,7 +28,7 @@ from indirect_rec.numerics.kernels import (
     compiled,
     helper,
 )
-from indirect_rec.numerics.parallel import cores, in_chunks
+from indirect_rec.numerics.parallel import in_chunks
 from indirect_rec.numerics.scratch import zero_floats, zero_integers
 from indirect_rec.numerics.selection import entry_of, pruned, row_of, score_of, sort_best
 from indirect_rec.numerics.sparse import SparseRows, offsets
@@ -45,8 +45,7 @@ AGREEMENT = 1.5
 USER_SMOOTHING, DONOR_SMOOTHING = 5, 2
 # Without histories, a user is taken to have chosen what scores this many deviations above average.
 CHOSEN_ABOVE = 0.5
-# Fewer items than the first aren't worth a thread, and more than the second take much memory.
-LEAST_SHARED, MOST_AT_ONCE = 8, 128
+ITEMS_AT_ONCE = 128  # Their candidates' cosines take a few megabytes.
 
 _NOTHING, _liking = np.zeros(0, np.float32), helper(liking)
 
@@ -108,8 +107,7 @@ def also_chosen(
         _weigh(donors, support, cosines, floors[rows], chosen, weights)
         return SparseRows.from_padded(chosen, weights)
 
-    size = min(max(-(-len(items) // cores()), LEAST_SHARED), MOST_AT_ONCE)
-    return SparseRows.stack(in_chunks(weighed, len(items), size, "Finding donors"))
+    return SparseRows.stack(in_chunks(weighed, len(items), ITEMS_AT_ONCE, "Finding donors"))
 
 
 def _rarity(known: Known) -> Floats:

@@ -12,7 +12,6 @@ from typing import TypeVar
 from indirect_rec.forks import importing
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 MAX_THREADS = 8
 QUIET_SECONDS = 2
@@ -38,15 +37,6 @@ def in_chunks(
         return list(with_progress(pool.map(job, chunks), len(chunks), label))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def side_by_side(first: Callable[[], T], second: Callable[[], U], *, threads: bool) -> tuple[T, U]:
-    """The results of two jobs, of which the first may have a thread of its own."""
-    if not threads or cores() < 2:
-        return first(), second()
-    with ThreadPoolExecutor(1, _THREAD_NAME) as pool:
-        running, result = pool.submit(first), second()
-        return running.result(), result
 
 
 def with_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:

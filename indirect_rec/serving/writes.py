@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,12 +26,8 @@ from indirect_rec.data.table import Table
 from indirect_rec.data.times import EARLIEST_REAL_SECONDS, TIME_COLUMNS, refuse_durations
 from indirect_rec.errors import ContentError, EventError, IdError, examples
 from indirect_rec.limits import MAX_COLUMNS
-from indirect_rec.numerics.parallel import side_by_side
 from indirect_rec.scoring.item_estimator import ItemEstimator
 from indirect_rec.serving.state import State
-
-# With fewer events, the ranker is done in about the time that a thread takes to start and stop.
-WORTH_A_THREAD = 100
 
 
 @dataclass(frozen=True)
@@ -168,8 +163,9 @@ def observe(
     for user in new_users[:1000]:
         state.users.refuse_mistyped(user, "the events")
 
-    earlier, estimator = state, state.items.estimator
-    state = replace(state, log=state.log.extended(taken))
+    ranker = state.ranker.with_events(taken, state.log, state.known.feedback, now)
+    estimator = state.items.estimator
+    state = replace(state, log=state.log.extended(taken), ranker=ranker)
     catalogue = state.catalogue
     clicked: Rows = places[is_taken & ~events.shown]
     if state.updater.reads_visitors:
@@ -180,12 +176,7 @@ def observe(
         estimator.is_estimated(catalogue.gather(clicked, lambda entries: entries.known))
     ]
     counts = Observed(len(taken), len(events) - len(taken), len(new_users), len(clicked))
-    ranker, state = side_by_side(
-        lambda: earlier.ranker.with_events(taken, earlier.log, earlier.known.feedback, now),
-        partial(estimated_again, state, clicked, estimator),
-        threads=len(taken) >= WORTH_A_THREAD and len(clicked) > 0,
-    )
-    return replace(state, ranker=ranker), counts
+    return estimated_again(state, clicked, estimator), counts
 
 
 def estimated_again(state: State, places: Rows, estimator: ItemEstimator | None = None) -> State:
