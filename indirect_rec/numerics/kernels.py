@@ -148,9 +148,3 @@ def sort_heap(scores: Any, rows: Any, heap: int) -> None:
         score, row = scores[heap, last], rows[heap, last]
         scores[heap, last], rows[heap, last] = scores[heap, 0], rows[heap, 0]
         replace_worst(scores, rows, heap, last, score, row)
-
-
-@compiled
-def sort_heaps(scores: OutMatrix, rows: OutIndexMatrix) -> None:
-    for heap in range(len(scores)):
-        sort_heap(scores, rows, heap)
